@@ -1,0 +1,57 @@
+//! Commands and flags. The only place that names every family.
+
+mod go_flags;
+mod invitation;
+mod serve;
+mod serve_flags;
+
+use std::{ffi::OsString, process::ExitCode};
+
+use clap::Command;
+
+use crate::{family::Family, text::printable};
+
+pub const FAMILIES: &[Family] = &[
+    // In the order of `--help`.
+    crate::firmware::FAMILY,
+    crate::ironic::FAMILY,
+    crate::ssp::FAMILY,
+    crate::nodes::FAMILY,
+    crate::certificates::FAMILY,
+];
+
+pub fn command() -> Command {
+    Command::new("portcullis")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Refuses wrong BIOS settings and other bare-metal resources, and says how to fix them")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommand(serve_flags::command())
+}
+
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    // Fails only if there is one already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let command = command();
+    let arguments = go_flags::respell(&command, arguments);
+    let matches = command.get_matches_from(arguments);
+    match matches.subcommand() {
+        Some(("serve", matches)) => report(serve::run(matches).map(|()| ExitCode::SUCCESS), 1),
+        _ => unreachable!("clap requires a known command"),
+    }
+}
+
+fn report(outcome: anyhow::Result<ExitCode>, failure: u8) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", printable(&format!("{error:#}")));
+        ExitCode::from(failure)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_flags_clash() {
+        super::command().debug_assert();
+    }
+}

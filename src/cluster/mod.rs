@@ -1,0 +1,27 @@
+//! Reading and writing Kubernetes objects, for any kind: caches, the controller runner, Leases and events.
+
+mod api;
+mod cache;
+mod events;
+mod index;
+mod kind;
+mod lease;
+mod metadata;
+mod queue;
+mod runner;
+mod stored;
+mod watch;
+mod world;
+
+pub use api::{Api, ApiError, Connection, Reply, Write};
+pub use cache::{Cache, Cached, State, Stored};
+pub use events::{Event, Events, Regarding};
+pub use index::Index;
+pub use kind::{Key, Kind};
+pub use lease::Lease;
+pub use metadata::{Condition, Metadata, OwnerReference};
+pub use queue::Queue;
+pub use runner::Next;
+pub use stored::StoredObjects;
+pub use watch::Watch;
+pub use world::{Unavailable, World};

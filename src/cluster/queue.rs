@@ -1,0 +1,144 @@
+//! A controller's work queue. It holds each key once, so the number of objects bounds it.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    hash::Hash,
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
+
+use super::{Cache, Cached, Key, Stored, runner::Meters};
+use crate::telemetry::Metrics;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(5);
+/// controller-runtime waits up to 1,000 s, long after the cause has healed.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
+
+pub struct Queue<K = Key> {
+    work: Mutex<Work<K>>,
+    added: Notify,
+    pub(super) meters: Meters,
+}
+
+struct Work<K> {
+    items: HashMap<K, Item>,
+    ready: VecDeque<(K, Instant)>,
+    timers: BTreeSet<(Instant, K)>,
+}
+
+#[derive(Default)]
+struct Item {
+    /// A pass is due: it is in `ready`, or will be when the running one ends.
+    wanted: bool,
+    running: bool,
+    timer: Option<Instant>,
+    failures: u32,
+}
+
+impl<K: Clone + Hash + Ord + Send + Sync + 'static> Queue<K> {
+    /// `controller` labels the metrics and the logs.
+    pub fn new(controller: &'static str, metrics: &Metrics) -> Arc<Self> {
+        let work = Work { items: HashMap::new(), ready: VecDeque::new(), timers: BTreeSet::new() };
+        Arc::new(Self { work: Mutex::new(work), added: Notify::new(), meters: Meters::new(controller, metrics) })
+    }
+
+    pub fn add(&self, key: K) {
+        self.make_ready(&mut self.work.lock(), key);
+        self.added.notify_one();
+    }
+
+    /// Of two timers for one key, the earlier counts.
+    pub fn add_after(&self, key: K, delay: Duration) {
+        self.work.lock().set_timer(key, Instant::now() + delay);
+        self.added.notify_one();
+    }
+
+    /// Adds the keys that `affected` gives for each object of `cache`, now and after every change. A change asks
+    /// about both the old and the new object. `affected` must not read `cache`.
+    pub fn follow<T: Cached, I: IntoIterator<Item = K>>(
+        self: &Arc<Self>,
+        cache: &Cache<T>,
+        affected: impl Fn(&Stored<T>) -> I + Send + Sync + 'static,
+    ) {
+        let queue = Arc::downgrade(self);
+        cache.follow(move |old, new| {
+            let add = |queue: Arc<Self>| old.into_iter().chain(new).flat_map(&affected).for_each(|key| queue.add(key));
+            queue.upgrade().map(add).is_some()
+        });
+    }
+
+    /// The next key that is due. It is not handed out again until [`Self::finish`]. Safe to cancel.
+    pub(super) async fn next(&self) -> K {
+        loop {
+            match self.take_due() {
+                Ok(key) => return key,
+                Err(Some(timer)) => _ = timeout_at(timer, self.added.notified()).await,
+                Err(None) => self.added.notified().await,
+            }
+        }
+    }
+
+    /// A key, or else when the next timer rings.
+    fn take_due(&self) -> Result<K, Option<Instant>> {
+        let (mut work, now) = (self.work.lock(), Instant::now());
+        while let Some((_, key)) = work.timers.first().filter(|(timer, _)| *timer <= now).cloned() {
+            work.clear_timer(&key);
+            self.make_ready(&mut work, key);
+        }
+        let (key, since) = work.ready.pop_front().ok_or_else(|| work.timers.first().map(|(timer, _)| *timer))?;
+        self.meters.depth.set(work.ready.len() as i64);
+        self.meters.waiting.observe((now - since).as_secs_f64());
+        // The pass will say when it wants the next one.
+        work.clear_timer(&key);
+        let item = work.items.entry(key.clone()).or_default();
+        (item.wanted, item.running) = (false, true);
+        Ok(key)
+    }
+
+    pub(super) fn finish(&self, key: K, again_after: Result<Option<Duration>, ()>) {
+        let mut work = self.work.lock();
+        let item = work.items.entry(key.clone()).or_default();
+        let backoff = FIRST_BACKOFF.saturating_mul(2u32.saturating_pow(item.failures)).min(LONGEST_BACKOFF);
+        item.failures = if again_after.is_ok() { 0 } else { item.failures.saturating_add(1) };
+        item.running = false;
+        let (is_wanted, has_timer) = (item.wanted, item.timer.is_some());
+        match again_after.unwrap_or(Some(backoff)) {
+            _ if is_wanted => work.ready.push_back((key, Instant::now())),
+            Some(delay) => work.set_timer(key, Instant::now() + delay),
+            None if has_timer => {}
+            None => _ = work.items.remove(&key),
+        }
+    }
+
+    fn make_ready(&self, work: &mut Work<K>, key: K) {
+        let item = work.items.entry(key.clone()).or_default();
+        if std::mem::replace(&mut item.wanted, true) {
+            return;
+        }
+        self.meters.adds.inc();
+        if !item.running {
+            work.ready.push_back((key, Instant::now()));
+            self.meters.depth.set(work.ready.len() as i64);
+        }
+    }
+}
+
+impl<K: Clone + Hash + Ord> Work<K> {
+    fn set_timer(&mut self, key: K, due: Instant) {
+        let due = self.clear_timer(&key).map_or(due, |earlier| earlier.min(due));
+        self.items.entry(key.clone()).or_default().timer = Some(due);
+        self.timers.insert((due, key));
+    }
+
+    fn clear_timer(&mut self, key: &K) -> Option<Instant> {
+        let due = self.items.get_mut(key)?.timer.take()?;
+        self.timers.remove(&(due, key.clone()));
+        Some(due)
+    }
+}

@@ -1,0 +1,204 @@
+//! Runs a controller's passes: a bounded number at once, each under a deadline, none able to take down the rest.
+
+use std::{collections::BTreeMap, fmt::Display, hash::Hash, panic::AssertUnwindSafe, time::Duration};
+
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use prometheus::{Gauge, Histogram, IntCounter, IntCounterVec, IntGauge};
+use tokio::time::{Instant, interval, timeout};
+use tracing::{debug, error};
+
+use super::{ApiError, Queue};
+use crate::telemetry::Metrics;
+
+/// Each call has its own deadline; this ends a pass that hangs anyway.
+const LONGEST_PASS: Duration = Duration::from_secs(180);
+const PASS_BUCKETS: [f64; 14] = [0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
+
+/// When a key is reconciled again, unless something changes sooner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Next {
+    OnChange,
+    After(Duration),
+}
+
+impl<K: Clone + Hash + Ord + Display + Send + Sync + 'static> Queue<K> {
+    /// Reconciles keys for ever, one pass per key at a time. A pass that fails is retried with a growing pause.
+    pub async fn run<F>(&self, concurrency: usize, reconcile: impl Fn(K) -> F)
+    where
+        F: Future<Output = anyhow::Result<Next>>,
+    {
+        self.meters.most_workers.set(concurrency as i64);
+        let (mut passes, mut started) = (FuturesUnordered::new(), BTreeMap::new());
+        let mut sampling = interval(Duration::from_secs(1));
+        sampling.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        loop {
+            tokio::select! {
+                key = self.next(), if passes.len() < concurrency => {
+                    started.insert(key.clone(), Instant::now());
+                    passes.push(self.pass(key, &reconcile));
+                }
+                Some(key) = passes.next() => { started.remove(&key); }
+                _ = sampling.tick(), if !passes.is_empty() => {}
+            }
+            let ages = started.values().map(|since| since.elapsed().as_secs_f64());
+            self.meters.unfinished.set(ages.clone().fold(0.0, |sum, age| sum + age));
+            self.meters.longest.set(ages.fold(0.0, f64::max));
+            self.meters.workers.set(passes.len() as i64);
+        }
+    }
+
+    async fn pass<F: Future<Output = anyhow::Result<Next>>>(&self, key: K, reconcile: impl Fn(K) -> F) -> K {
+        let (meters, since) = (&self.meters, Instant::now());
+        let guarded = AssertUnwindSafe(async { reconcile(key.clone()).await }).catch_unwind();
+        let outcome = match timeout(LONGEST_PASS, guarded).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_panic)) => {
+                meters.panics.inc();
+                Err(anyhow::anyhow!("the pass panicked"))
+            }
+            Err(_) => {
+                meters.timeouts.inc();
+                Err(anyhow::anyhow!("the pass took more than {LONGEST_PASS:?}"))
+            }
+        };
+        meters.durations.iter().for_each(|histogram| histogram.observe(since.elapsed().as_secs_f64()));
+        let (result, again_after) = match outcome {
+            Ok(Next::OnChange) => ("success", Ok(None)),
+            Ok(Next::After(delay)) => ("requeue_after", Ok(Some(delay))),
+            // Losing a race is how guarded writes are meant to work.
+            Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => {
+                debug!(controller = meters.controller, object = %key, %error, "someone else wrote first");
+                ("requeue", Err(()))
+            }
+            Err(error) => {
+                meters.errors.inc();
+                error!(controller = meters.controller, object = %key, error = format!("{error:#}"), "reconcile failed");
+                ("error", Err(()))
+            }
+        };
+        meters.results.with_label_values(&[meters.controller, result]).inc();
+        meters.retries.inc_by(again_after.is_err().into());
+        self.finish(key.clone(), again_after);
+        key
+    }
+}
+
+/// controller-runtime's metrics for one controller.
+pub(super) struct Meters {
+    controller: &'static str,
+    results: IntCounterVec,
+    errors: IntCounter,
+    panics: IntCounter,
+    timeouts: IntCounter,
+    retries: IntCounter,
+    durations: [Histogram; 2],
+    workers: IntGauge,
+    most_workers: IntGauge,
+    unfinished: Gauge,
+    longest: Gauge,
+    pub adds: IntCounter,
+    pub depth: IntGauge,
+    pub waiting: Histogram,
+}
+
+impl Meters {
+    pub fn new(controller: &'static str, metrics: &Metrics) -> Self {
+        let (by_controller, one) = (&["controller"], &[controller]);
+        let (by_queue, twice) = (&["name", "controller"], &[controller; 2]);
+        let counter = |name, help| metrics.counter(name, help, by_controller).with_label_values(one);
+        let gauge = |name, help| metrics.gauge(name, help, by_controller).with_label_values(one);
+        let queue_counter = |name, help| metrics.counter(name, help, by_queue).with_label_values(twice);
+        let queue_gauge = |name, help| metrics.float_gauge(name, help, by_queue).with_label_values(twice);
+        let queue_histogram =
+            |name, help| metrics.histogram(name, help, by_queue, &PASS_BUCKETS).with_label_values(twice);
+        let results =
+            metrics.counter("controller_runtime_reconcile_total", "Passes by result.", &["controller", "result"]);
+        for result in ["success", "error", "requeue", "requeue_after"] {
+            results.with_label_values(&[controller, result]);
+        }
+        counter("controller_runtime_terminal_reconcile_errors_total", "Errors given up on. We retry every one.");
+        let duration = metrics.histogram(
+            "controller_runtime_reconcile_time_seconds",
+            "Length of a pass.",
+            by_controller,
+            &PASS_BUCKETS,
+        );
+        let depth =
+            metrics.gauge("workqueue_depth", "Keys that wait for a worker.", &["name", "controller", "priority"]);
+        Self {
+            controller,
+            results,
+            errors: counter("controller_runtime_reconcile_errors_total", "Passes that failed."),
+            panics: counter("controller_runtime_reconcile_panics_total", "Passes that panicked."),
+            timeouts: counter("controller_runtime_reconcile_timeouts_total", "Passes that ran out of time."),
+            retries: queue_counter("workqueue_retries_total", "Passes put off after a failure."),
+            durations: [
+                duration.with_label_values(one),
+                queue_histogram("workqueue_work_duration_seconds", "Length of a pass."),
+            ],
+            workers: gauge("controller_runtime_active_workers", "Passes that are running."),
+            most_workers: gauge("controller_runtime_max_concurrent_reconciles", "Passes that may run at once."),
+            unfinished: queue_gauge("workqueue_unfinished_work_seconds", "Summed age of the running passes."),
+            longest: queue_gauge("workqueue_longest_running_processor_seconds", "Age of the oldest running pass."),
+            adds: queue_counter("workqueue_adds_total", "Keys added."),
+            depth: depth.with_label_values(&[controller, controller, ""]),
+            waiting: queue_histogram("workqueue_queue_duration_seconds", "Time that a key waited for a worker."),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use tokio::time::sleep;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panicking_key_backs_off_while_the_others_carry_on() {
+        let (metrics, passes, start) = (Metrics::default(), RefCell::new(Vec::new()), Instant::now());
+        let queue = Queue::new("test", &metrics);
+        ["bad", "good"].into_iter().for_each(|key| queue.add(key));
+        let running = queue.run(1, async |key| {
+            passes.borrow_mut().push((key, start.elapsed().as_millis()));
+            assert_ne!(key, "bad", "injected");
+            Ok(Next::OnChange)
+        });
+        timeout(Duration::from_millis(50), running).await.unwrap_err();
+        assert_eq!(*passes.borrow(), [("bad", 0), ("good", 0), ("bad", 5), ("bad", 15), ("bad", 35)]);
+        assert!(metrics.render().unwrap().contains("reconcile_panics_total{controller=\"test\"} 4"));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn runs_as_many_passes_at_once_as_allowed_and_no_more() {
+        let (queue, finished) = (Queue::new("test", &Metrics::default()), Cell::new(0));
+        (0..100).for_each(|key| queue.add(key));
+        let running = queue.run(3, async |_| {
+            sleep(SECOND).await;
+            finished.set(finished.get() + 1);
+            Ok(Next::OnChange)
+        });
+        timeout(SECOND * 5 / 2, running).await.unwrap_err();
+        assert_eq!(finished.get(), 6);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn changes_during_a_pass_cause_one_more_after_it_and_then_its_timer_counts() {
+        let (queue, starts, start) =
+            (Queue::new("test", &Metrics::default()), RefCell::new(Vec::new()), Instant::now());
+        queue.add("key");
+        let running = queue.run(4, async |key| {
+            starts.borrow_mut().push(start.elapsed().as_secs());
+            if starts.borrow().len() == 1 {
+                (0..3).for_each(|_| queue.add(key));
+            }
+            sleep(SECOND).await;
+            Ok(Next::After(SECOND * 10))
+        });
+        timeout(SECOND * 15, running).await.unwrap_err();
+        assert_eq!(*starts.borrow(), [0, 1, 12]);
+    }
+}

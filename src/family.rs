@@ -1,0 +1,65 @@
+//! What a resource family hands to the command line, and what it gets back.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use clap::{ArgMatches, Command, FromArgMatches};
+
+use crate::{
+    cluster::World,
+    telemetry::Metrics,
+    webhook::{Converter, Handler, Route},
+};
+
+/// One resource family, as plain data. Routes, manifests, flags and `check` all follow from it.
+pub struct Family {
+    /// Its word in `--controllers`.
+    pub name: &'static str,
+    /// Adds the flags that change a verdict. Both `serve` and `check` take them.
+    pub rule_flags: fn(Command) -> Command,
+    /// Adds the flags that only `serve` takes.
+    pub controller_flags: fn(Command) -> Command,
+    pub webhooks: &'static [Webhook],
+    pub converters: &'static [Converter],
+    pub controller: Option<ControllerEntry>,
+}
+
+pub struct Webhook {
+    /// Its word in `--webhooks`.
+    pub switch: &'static str,
+    pub route: Route,
+    pub build: fn(&Context) -> anyhow::Result<Box<dyn Handler>>,
+}
+
+pub struct ControllerEntry {
+    pub lease: &'static str,
+    /// Checks the settings; an error stops start-up. Watches start later, in [`Controller::run`].
+    pub build: fn(&Context) -> anyhow::Result<Box<dyn Controller>>,
+}
+
+#[async_trait]
+pub trait Controller: Send + Sync {
+    /// Reconciles until dropped. It is called anew each time this replica becomes the leader.
+    async fn run(&self);
+}
+
+/// What handlers and controllers are built from.
+#[derive(Clone)]
+pub struct Context {
+    pub world: Arc<World>,
+    pub metrics: Metrics,
+    pub matches: ArgMatches,
+    /// The namespace that portcullis itself runs in, where that is known.
+    pub own_namespace: Option<String>,
+    /// The one namespace that controllers reconcile, or `None` for all. Webhooks answer for all.
+    pub namespace: Option<String>,
+    /// How many objects one controller reconciles at once.
+    pub concurrency: usize,
+}
+
+impl Context {
+    /// The values of flags that the family added.
+    pub fn flags<F: FromArgMatches>(&self) -> anyhow::Result<F> {
+        Ok(F::from_arg_matches(&self.matches)?)
+    }
+}

@@ -1,0 +1,45 @@
+//! Metal3's BIOS settings: HostFirmwareSettings, judged by the machine's FirmwareSchema.
+//!
+//! BMO, throughout, is Metal3's baremetal-operator. It applies the settings, and ignores them all if one is wrong.
+
+mod admission;
+pub mod api;
+mod interned;
+pub mod rules;
+pub mod schema;
+
+use clap::Args;
+
+use crate::{
+    family::{Family, Webhook},
+    webhook::{MatchCondition, Phase, Route},
+};
+
+pub const FAMILY: Family = Family {
+    name: "firmware",
+    rule_flags: admission::Flags::augment_args,
+    controller_flags: std::convert::identity,
+    webhooks: &[Webhook {
+        switch: "firmware",
+        route: Route {
+            match_conditions: &[ASKS_FOR_MORE],
+            ..Route::new(Phase::Validate, api::SETTINGS, &["v1alpha1"])
+        },
+        build: admission::build,
+    }],
+    converters: &[],
+    controller: None,
+};
+
+/// Any other write passes, so it need not fail while portcullis is down.
+const ASKS_FOR_MORE: MatchCondition = MatchCondition {
+    name: "adds-or-changes-settings",
+    expression: "\
+(has(object.spec) && has(object.spec.settings) && object.spec.settings.exists(name,
+  oldObject == null || !has(oldObject.spec) || !has(oldObject.spec.settings) ||
+  !(name in oldObject.spec.settings) || oldObject.spec.settings[name] != object.spec.settings[name])) ||
+(has(object.metadata.annotations) && 'portcullis/schema' in object.metadata.annotations && (
+  oldObject == null || !has(oldObject.metadata.annotations) ||
+  !('portcullis/schema' in oldObject.metadata.annotations) ||
+  oldObject.metadata.annotations['portcullis/schema'] != object.metadata.annotations['portcullis/schema']))",
+};

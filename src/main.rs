@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    portcullis::cli::run(std::env::args_os())
+}

@@ -1,0 +1,10 @@
+use crate::family::Family;
+
+pub const FAMILY: Family = Family {
+    name: "ssp",
+    rule_flags: std::convert::identity,
+    controller_flags: std::convert::identity,
+    webhooks: &[],
+    converters: &[],
+    controller: None,
+};
