@@ -1,0 +1,35 @@
+//! Admission as a person meets it: real kubectl, a real API server, and the shipped manifests.
+
+use serde_json::json;
+
+use crate::sample::{self, BINARY};
+
+fn profile(name: &str, settings: &str) -> String {
+    let head = "apiVersion: metal3.io/v1alpha1\nkind: HostFirmwareSettings";
+    format!("{head}\nmetadata: {{name: {name}, namespace: default}}\nspec:\n  settings: {settings}\n")
+}
+
+#[test]
+fn shows_three_mistakes_with_their_fixes_and_then_accepts_the_corrected_file() {
+    let cluster = sample::cluster();
+    let installation = cluster.install(&[]);
+    let _server = installation.launch(BINARY).start();
+    installation.register_webhooks();
+    cluster.load(&sample::schema());
+    cluster.load(&sample::host(json!({})));
+
+    let wrong = profile("worker-0", "{TurboMod: Disabled, HyperThreading: disabled, PowerOnDelay: 30}");
+    let refused = cluster.kubectl(&["apply", "--server-side", "--force-conflicts", "-f-"], &wrong);
+    assert_eq!(
+        String::from_utf8(refused.stderr).unwrap(),
+        "The HostFirmwareSettings \"worker-0\" is invalid: \n\
+         * spec.settings[HyperThreading]: \"disabled\" is not an allowed value; use \"Disabled\" or \"Enabled\"\n\
+         * spec.settings[PowerOnDelay]: 30 is out of range; use an integer from 60 to 600\n\
+         * spec.settings[TurboMod]: this machine has no such setting; did you mean TurboMode?\n"
+    );
+    cluster.kubectl_ok(
+        &["apply", "-f-"],
+        &profile("worker-0", "{TurboMode: Disabled, HyperThreading: Disabled, PowerOnDelay: 90}"),
+    );
+    assert_eq!(cluster.get(&sample::host(json!({}))).unwrap()["spec"]["settings"]["PowerOnDelay"], 90);
+}
