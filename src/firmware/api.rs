@@ -9,7 +9,7 @@ use serde::{
 
 use super::schema::Schema;
 use crate::{
-    cluster::{Key, Kind},
+    cluster::{Key, Kind, OwnerReference},
     json::{Object, SortedMap, Text, null_as_default},
 };
 
@@ -88,13 +88,23 @@ impl Annotations<'_> {
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct FirmwareSchema {
     #[serde(default)]
+    pub metadata: SchemaMetadata,
+    #[serde(default)]
     pub spec: SchemaSpec,
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SchemaMetadata {
+    pub owner_references: Vec<OwnerReference>,
+}
+
+#[derive(Debug, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub struct SchemaSpec {
     pub schema: Schema,
+    pub hardware_vendor: String,
+    pub hardware_model: String,
 }
 
 /// A wanted value. BMO passes numbers and strings to Ironic as they are, so the difference matters.
@@ -115,6 +125,14 @@ pub enum Unfit {
 }
 
 impl Value<'_> {
+    pub fn to_static(&self) -> Value<'static> {
+        match self {
+            Self::Text(text) => Value::Text(text.to_string().into()),
+            Self::Number(number) => Value::Number(*number),
+            Self::Unfit(unfit) => Value::Unfit(*unfit),
+        }
+    }
+
     /// As it is compared with status.
     pub fn text(&self) -> Cow<'_, str> {
         match self {

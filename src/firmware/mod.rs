@@ -5,6 +5,7 @@
 mod admission;
 pub mod api;
 mod interned;
+pub mod reading;
 pub mod rules;
 pub mod schema;
 
