@@ -1,11 +1,14 @@
 //! Starts the real programs that the tests and benchmarks run against, all on loopback. Every function panics on failure.
 
 mod cluster;
+mod connection;
 mod control_plane;
 mod install;
+mod ironic;
 mod pki;
 mod process;
 mod proxy;
+mod replay;
 mod server;
 
 use std::{
@@ -15,10 +18,13 @@ use std::{
 };
 
 pub use cluster::{Cluster, Refused, Write};
+pub use connection::Connection;
 pub use install::Installation;
+pub use ironic::Ironic;
 pub use pki::{Authority, Pair};
 pub use process::{Process, free_port};
 pub use proxy::Proxy;
+pub use replay::{Canned, Replay};
 use serde_json::{Value, json};
 pub use server::{Launch, Server};
 

@@ -1,0 +1,34 @@
+//! The benchmark: `cargo bench --bench speed -- [TOPIC]...`. It prints Markdown tables, and sends load to loopback only.
+//!
+//! Times differ between machines and runs. Compare the rows of one run.
+#![allow(clippy::unwrap_used)]
+
+mod admission;
+mod floor;
+mod load;
+mod table;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
+
+/// Each topic, and whether it runs when none is named.
+const TOPICS: &[(&str, fn(), bool)] = &[
+    // The quickest first.
+    ("admission", admission::run, true),
+];
+
+fn main() {
+    let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if let [first, rest @ ..] = words.as_slice()
+        && first == floor::COMMAND
+    {
+        return floor::serve(rest);
+    }
+    let names: Vec<&str> = TOPICS.iter().map(|(name, ..)| *name).collect();
+    assert!(words.iter().all(|word| names.contains(&word.as_str())), "the topics are: {}", names.join(", "));
+    for (name, run, is_usual) in TOPICS {
+        if words.iter().any(|word| word == name) || (words.is_empty() && *is_usual) {
+            println!("\n## {name}");
+            run();
+        }
+    }
+}
