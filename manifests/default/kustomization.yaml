@@ -3,7 +3,10 @@ kind: Kustomization
 resources:
   - namespace.yaml
   - rbac.yaml
+  - certificate-rbac.yaml
   - firmware-rbac.yaml
   - deployment.yaml
+  - availability.yaml
   - service.yaml
+  - network-policy.yaml
   - webhooks.yaml

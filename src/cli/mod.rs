@@ -3,6 +3,7 @@
 mod go_flags;
 mod invitation;
 mod serve;
+mod serve_certificate;
 mod serve_flags;
 
 use std::{ffi::OsString, process::ExitCode};

@@ -25,11 +25,8 @@ use super::{
 };
 use crate::{
     cluster::{Api, Key, Lease, StoredObjects, World},
-    family::Context,
-    server::{
-        self, BindAddress, Drain, Listener, Readiness,
-        certificate::{self, ServingCertificate},
-    },
+    family::{Context, ControllerEntry},
+    server::{self, BindAddress, Drain, Listener, Readiness, TrustedClients, certificate::ServingCertificate, tls},
     tasks::Tasks,
     telemetry::{Metrics, logs},
     webhook::{self, Endpoints},
@@ -49,17 +46,22 @@ pub fn run(matches: &ArgMatches) -> anyhow::Result<()> {
     let background = Builder::new_current_thread().enable_all().build()?;
     let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_SERVING_THREADS));
     let serving = Builder::new_multi_thread().worker_threads(threads).max_blocking_threads(4).enable_all().build()?;
-    let outcome = background.block_on(serve(&flags, matches, serving.handle()));
+    let outcome = background.block_on(serve(&flags, &flags.controllers()?, matches, serving.handle()));
     serving.shutdown_background();
     background.shutdown_background();
     outcome
 }
 
-async fn serve(flags: &ServeFlags, matches: &ArgMatches, serving: &Handle) -> anyhow::Result<()> {
+async fn serve(
+    flags: &ServeFlags,
+    controllers: &[&ControllerEntry],
+    matches: &ArgMatches,
+    serving: &Handle,
+) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (metrics, tasks) = (Metrics::default().with_process(), Tasks::here());
     let certificate = ServingCertificate::new(&metrics);
-    let tls = flags.tls.server_config(certificate.clone())?;
+    let tls = flags.tls.policy(certificate.clone())?;
     let (concurrency, namespace) = (flags.concurrency()?, flags.namespace());
     let world = if flags.runs_from_files() {
         World::of_files(StoredObjects::read(&flags.objects)?)
@@ -69,17 +71,14 @@ async fn serve(flags: &ServeFlags, matches: &ArgMatches, serving: &Handle) -> an
     let context =
         Context { world, metrics, matches: matches.clone(), own_namespace: own_namespace(), namespace, concurrency };
 
-    let mut server = Server {
-        flags,
-        context,
-        serving: tasks.on(serving.clone()),
-        tasks,
-        drain: Drain::default(),
-        readiness: Readiness::default(),
-    };
-    let _trusted_file = server.start_webhooks(certificate, tls)?;
+    let (drain, readiness) = (Drain::default(), Readiness::default());
+    let mut server = Server { flags, context, serving: tasks.on(serving.clone()), tasks, tls, drain, readiness };
+    let webhooks = Listener::bind(flags.listen_on(BindAddress::new(flags.webhook_host, flags.webhook_port)))?;
+    let needs_certificate = webhooks.is_some() || flags.metrics_secure;
+    let trusted_file = if needs_certificate { server.start_certificate(certificate)? } else { None };
+    server.start_webhooks(webhooks, trusted_file.as_ref())?;
     server.start_pages()?;
-    let controllers = server.start_controllers()?;
+    let controllers = Controllers::start(controllers, flags.leader_elect, &server.context, &server.tasks)?;
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -104,36 +103,36 @@ struct Server<'f> {
     tasks: Tasks,
     /// For tasks that answer requests.
     serving: Tasks,
+    tls: tls::Policy,
     drain: Drain,
     readiness: Readiness,
 }
 
 impl Server<'_> {
     /// Returns the file that holds a throwaway certificate, if one was made.
-    fn start_webhooks(
-        &mut self,
-        certificate: Arc<ServingCertificate>,
-        tls: rustls::ServerConfig,
-    ) -> anyhow::Result<Option<NamedTempFile>> {
+    fn start_certificate(&mut self, certificate: Arc<ServingCertificate>) -> anyhow::Result<Option<NamedTempFile>> {
+        let (Self { flags, context, tasks, readiness, .. }, awaited) = (self, certificate.clone());
+        readiness.require("certificate", move || awaited.is_loaded());
+        flags.certificate.provide(certificate, &flags.webhooks()?, flags.webhook_host, context, tasks)
+    }
+
+    fn start_webhooks(&mut self, listener: Option<Listener>, trusted: Option<&NamedTempFile>) -> anyhow::Result<()> {
         let Self { flags, context, .. } = &*self;
         let chosen = flags.webhooks()?;
-        let address = flags.listen_on(BindAddress::new(flags.webhook_host, flags.webhook_port));
-        let Some(listener) = Listener::bind(address)? else { return Ok(None) };
+        let Some(listener) = listener else { return Ok(()) };
         let webhooks = chosen.iter().map(|webhook| Ok((webhook.route, (webhook.build)(context)?.into())));
         let webhooks: Vec<_> = webhooks.collect::<anyhow::Result<_>>()?;
 
-        let trusted_file = match flags.webhook_cert_dir.clone().or_else(certificate::files::usual_folder) {
-            Some(folder) => {
-                self.tasks
-                    .spawn("certificate reloader", certificate::files::load(folder, certificate, &context.metrics)?);
-                None
+        let tls = self.tls.server_config(match flags.certificate.client_ca_file.clone() {
+            Some(file) => {
+                let (clients, reload) = TrustedClients::load(file, &context.metrics)?;
+                self.tasks.spawn("client CA reloader", reload);
+                Some(clients)
             }
-            None => certificate::throwaway::make(&certificate, flags.webhook_host)?,
-        };
+            None => None,
+        });
         info!(address = %listener.address, "serving webhooks");
-        if let Some(line) =
-            trusted_file.as_ref().and_then(|file| invitation::curl_line(&webhooks, listener.address, file.path()))
-        {
+        if let Some(line) = trusted.and_then(|file| invitation::curl_line(&webhooks, listener.address, file.path())) {
             println!("To see a refusal, run:\n\n{line}\n");
         }
 
@@ -148,32 +147,44 @@ impl Server<'_> {
             world.loaded().await;
             loaded.store(true, Relaxed);
         });
-        Ok(trusted_file)
+        Ok(())
     }
 
     /// These stay up until the process ends.
     fn start_pages(&mut self) -> anyhow::Result<()> {
         let drain = self.drain.clone();
         self.readiness.require("shutdown", move || !drain.has_begun());
-        for (name, address, router) in [
-            ("metrics listener", self.flags.metrics_bind_address, server::metrics_page(self.context.metrics.clone())),
-            ("probe listener", self.flags.health_probe_bind_address, server::probes(self.readiness.clone())),
+        let (mut metrics, mut tls) = (server::metrics_page(self.context.metrics.clone()), None);
+        if self.flags.metrics_secure {
+            let api = self.context.world.api().context("--metrics-secure needs a cluster")?;
+            (metrics, tls) = (server::for_scrapers_only(metrics, api), Some(self.tls.server_config(None)));
+        }
+        for (name, address, router, tls) in [
+            ("metrics listener", self.flags.metrics_bind_address, metrics, tls),
+            ("probe listener", self.flags.health_probe_bind_address, server::probes(self.readiness.clone()), None),
         ] {
             if let Some(listener) = Listener::bind(self.flags.listen_on(address))? {
-                self.serving.spawn(name, listener.serve(router, None, Drain::default()));
+                self.serving.spawn(name, listener.serve(router, tls, Drain::default()));
             }
         }
         Ok(())
     }
+}
 
-    fn start_controllers(&self) -> anyhow::Result<Controllers> {
-        let (controllers, context) = (Controllers::default(), &self.context);
-        for entry in self.flags.controllers()? {
+#[derive(Default)]
+struct Controllers {
+    stopping: CancellationToken,
+    running: TaskTracker,
+}
+
+impl Controllers {
+    fn start(entries: &[&ControllerEntry], elect: bool, context: &Context, tasks: &Tasks) -> anyhow::Result<Self> {
+        let controllers = Self::default();
+        for entry in entries {
             let controller = (entry.build)(context)?;
-            let mut lease = self.flags.leader_elect.then(|| self.lease(entry.lease)).transpose()?;
-            let stopping = controllers.stopping.clone();
-            let running = controllers.running.token();
-            self.tasks.spawn(format!("controller of {}", entry.lease), async move {
+            let mut lease = elect.then(|| lease(entry.lease, context)).transpose()?;
+            let (stopping, running) = (controllers.stopping.clone(), controllers.running.token());
+            tasks.spawn(format!("controller of {}", entry.lease), async move {
                 let work = async {
                     match &mut lease {
                         Some(lease) => lease.lead(|| controller.run()).await,
@@ -190,26 +201,48 @@ impl Server<'_> {
         Ok(controllers)
     }
 
-    fn lease(&self, name: &str) -> anyhow::Result<Lease> {
-        let Context { world, metrics, namespace, own_namespace, .. } = &self.context;
-        // A list of namespaces names no place for a Lease.
-        let namespace = namespace.as_ref().filter(|name| !name.contains(',')).or(own_namespace.as_ref());
-        let namespace = namespace.context("outside a pod, --leader-elect needs --namespace or POD_NAMESPACE")?;
-        Ok(Lease::new(&world.cluster()?, Key::new(namespace, name), metrics))
-    }
-}
-
-#[derive(Default)]
-struct Controllers {
-    stopping: CancellationToken,
-    running: TaskTracker,
-}
-
-impl Controllers {
     /// Drops the passes under way, then releases the Leases. Every pass is safe to cut short.
     async fn stop(self) {
         self.stopping.cancel();
         self.running.close();
         self.running.wait().await;
+    }
+}
+
+fn lease(name: &str, context: &Context) -> anyhow::Result<Lease> {
+    let Context { world, metrics, namespace, own_namespace, .. } = context;
+    // A list of namespaces names no place for a Lease.
+    let namespace = namespace.as_ref().filter(|name| !name.contains(',')).or(own_namespace.as_ref());
+    let namespace = namespace.context("outside a pod, --leader-elect needs --namespace or POD_NAMESPACE")?;
+    Ok(Lease::new(&world.cluster()?, Key::new(namespace, name), metrics))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::family::Controller;
+
+    struct Doomed;
+
+    #[async_trait::async_trait]
+    impl Controller for Doomed {
+        async fn run(&self) {
+            panic!("injected");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_controller_that_panics_stops_the_server_with_an_error() {
+        let matches = crate::cli::serve_flags::command().get_matches_from([
+            "serve",
+            "--objects=manifests/samples",
+            "--webhook-port=0",
+            "--metrics-bind-address=0",
+            "--health-probe-bind-address=0",
+        ]);
+        let flags = ServeFlags::from_arg_matches(&matches).unwrap();
+        let doomed = ControllerEntry { lease: "doomed", build: |_| Ok(Box::new(Doomed)) };
+        let error = serve(&flags, &[&doomed], &matches, &Handle::current()).await.unwrap_err();
+        assert_eq!(error.to_string(), "stopping, since the controller of doomed has died");
     }
 }

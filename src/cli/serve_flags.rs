@@ -5,7 +5,7 @@ use std::{net::IpAddr, path::PathBuf, time::Duration};
 use anyhow::{Context, bail};
 use clap::{Args, Command};
 
-use super::{FAMILIES, go_flags};
+use super::{FAMILIES, go_flags, serve_certificate};
 use crate::{
     cluster::Connection,
     family::{ControllerEntry, Webhook},
@@ -38,13 +38,12 @@ pub struct ServeFlags {
     /// Its port; 0 turns webhooks off
     #[arg(long, value_name = "PORT", default_value_t = 9443)]
     pub webhook_port: u16,
-    /// Holds tls.crt and tls.key, which are reloaded when they change [default: controller-runtime's folder if it
-    /// holds a pair, else portcullis makes its own]
-    #[arg(long, value_name = "DIR")]
-    pub webhook_cert_dir: Option<PathBuf>,
     /// Where /metrics is served; 0 turns it off
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
     pub metrics_bind_address: BindAddress,
+    /// Serve /metrics over TLS, and only to those whom the cluster lets get that URL
+    #[arg(long)]
+    pub metrics_secure: bool,
     /// Where /healthz and /readyz are served; 0 turns them off
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     pub health_probe_bind_address: BindAddress,
@@ -60,6 +59,8 @@ pub struct ServeFlags {
     /// How many objects each controller reconciles at once [default: $CONTROLLER_CONCURRENCY, or one per core, from 2 to 8]
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     controller_concurrency: i64,
+    #[command(flatten)]
+    pub certificate: serve_certificate::Flags,
     #[command(flatten)]
     pub tls: tls::Flags,
     #[command(flatten)]

@@ -1,15 +1,15 @@
-//! The webhook listener's TLS policy, in Go's words.
+//! The TLS policy, in Go's words.
 
 use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use rustls::{
-    ServerConfig, SupportedCipherSuite, SupportedProtocolVersion,
+    ConfigBuilder, ServerConfig, SupportedCipherSuite, SupportedProtocolVersion, WantsVerifier,
     crypto::{
         CryptoProvider,
         aws_lc_rs::{self, cipher_suite as suite},
     },
-    server::ResolvesServerCert,
+    server::{NoClientAuth, NoServerSessionStorage, ResolvesServerCert, danger::ClientCertVerifier},
     version::{TLS12, TLS13},
 };
 use tracing::warn;
@@ -66,7 +66,7 @@ const SKIPPED: [&str; 16] = [
 ];
 
 impl Flags {
-    pub fn server_config(&self, certificate: Arc<dyn ResolvesServerCert>) -> anyhow::Result<ServerConfig> {
+    pub fn policy(&self, certificate: Arc<dyn ResolvesServerCert>) -> anyhow::Result<Policy> {
         let allows_12 = !is_13("--tls-min-version", &self.tls_min_version)?;
         let allows_13 = is_13("--tls-max-version", &self.tls_max_version)?;
         ensure!(allows_12 || allows_13, "--tls-min-version TLS13 is above --tls-max-version TLS12");
@@ -95,10 +95,25 @@ impl Flags {
         let versions: Vec<&SupportedProtocolVersion> =
             [serves_12.then_some(&TLS12), allows_13.then_some(&TLS13)].into_iter().flatten().collect();
         let builder = ServerConfig::builder_with_provider(Arc::new(provider)).with_protocol_versions(&versions)?;
-        let mut config = builder.with_no_client_auth().with_cert_resolver(certificate);
+        Ok(Policy { builder, certificate })
+    }
+}
+
+pub struct Policy {
+    builder: ConfigBuilder<ServerConfig, WantsVerifier>,
+    certificate: Arc<dyn ResolvesServerCert>,
+}
+
+impl Policy {
+    /// With no verifier of `clients`, anyone may connect.
+    pub fn server_config(&self, clients: Option<Arc<dyn ClientCertVerifier>>) -> ServerConfig {
+        let builder = self.builder.clone().with_client_cert_verifier(clients.unwrap_or(Arc::new(NoClientAuth)));
+        let mut config = builder.with_cert_resolver(self.certificate.clone());
         config.ignore_client_order = true;
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(config)
+        // A resumed session would outlive the certificates that it began with.
+        config.session_storage = Arc::new(NoServerSessionStorage {});
+        config
     }
 }
 

@@ -1,0 +1,119 @@
+//! The `caBundle` fields through which the API server trusts us.
+
+use k8s_openapi::ByteString;
+use serde::Deserialize;
+use serde_json::json;
+use tracing::info;
+
+use crate::cluster::{Api, ApiError, Key, Kind, Watch, Write};
+
+const ADMISSION: &str = "admissionregistration.k8s.io";
+const MUTATING: Kind = Kind::new(ADMISSION, "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
+const VALIDATING: Kind =
+    Kind::new(ADMISSION, "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+const CRD: Kind = Kind::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
+
+/// An object that may tell the API server to call us.
+#[derive(PartialEq)]
+pub struct Target {
+    kind: Kind,
+    key: Key,
+}
+
+impl Target {
+    pub fn mutating(name: &str) -> Self {
+        Self::new(MUTATING, name)
+    }
+
+    pub fn validating(name: &str) -> Self {
+        Self::new(VALIDATING, name)
+    }
+
+    pub fn conversion(crd: &str) -> Self {
+        Self::new(CRD, crd)
+    }
+
+    fn new(kind: Kind, name: &str) -> Self {
+        Self { kind: kind.cluster_scoped(), key: Key::cluster_scoped(name) }
+    }
+
+    pub(super) fn watch(&self) -> Watch {
+        Watch::all(self.kind).named(&self.key.name)
+    }
+
+    /// One that does not exist has no callers.
+    pub(super) async fn read(&self, api: &Api) -> Result<Callers, ApiError> {
+        Ok(api.get_as(&self.kind, &self.key).await?.unwrap_or_default())
+    }
+
+    /// Sets the bundle of each caller of `service`, unless the object has changed. Returns whether all had it already.
+    pub(super) async fn inject(
+        &self,
+        api: &Api,
+        read: &Callers,
+        service: &Key,
+        bundle: &[u8],
+    ) -> Result<bool, ApiError> {
+        let stale = read.bundles(service).filter(|(_, held)| *held != bundle);
+        let mut patch: Vec<_> =
+            stale.map(|(path, _)| json!({"op": "add", "path": path, "value": ByteString(bundle.into())})).collect();
+        if patch.is_empty() {
+            return Ok(true);
+        }
+        patch.push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": read.metadata.resource_version}));
+        api.write(&self.kind, &self.key, Write::JsonPatch, &patch).await?;
+        info!(kind = %self.kind, name = %self.key, "injected the caBundle");
+        Ok(false)
+    }
+}
+
+/// A webhook configuration, or a CRD.
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub(super) struct Callers {
+    metadata: Version,
+    webhooks: Vec<Caller>,
+    spec: CrdSpec,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct CrdSpec {
+    conversion: Conversion,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct Conversion {
+    webhook: Caller,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Caller {
+    client_config: ClientConfig,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClientConfig {
+    service: Key,
+    ca_bundle: ByteString,
+}
+
+impl Callers {
+    /// The JSON pointer and the contents of each `caBundle` that is about `service`.
+    pub fn bundles(&self, service: &Key) -> impl Iterator<Item = (String, &[u8])> {
+        let webhooks = self.webhooks.iter().enumerate().map(|(index, caller)| (format!("/webhooks/{index}"), caller));
+        let callers = webhooks.chain([("/spec/conversion/webhook".to_owned(), &self.spec.conversion.webhook)]);
+        callers
+            .filter(move |(_, caller)| caller.client_config.service == *service)
+            .map(|(path, caller)| (path + "/clientConfig/caBundle", &*caller.client_config.ca_bundle.0))
+    }
+}
