@@ -40,6 +40,7 @@ pub struct Api {
     deadline: Duration,
     host: String,
     requests: IntCounterVec,
+    pub(super) watch_failures: IntCounterVec,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -107,7 +108,9 @@ impl Api {
         let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
         let help = "Requests to the API server, apart from those of watch caches.";
         let requests = metrics.counter("rest_client_requests_total", help, &["code", "method", "host"]);
-        Ok(Self { client: kube::Client::try_from(config)?, deadline: DEADLINE, host, requests })
+        let help = "Lists and watches that failed, by HTTP status. 410 is a watch that expired.";
+        let watch_failures = metrics.counter("portcullis_watch_failures_total", help, &["resource", "code"]);
+        Ok(Self { client: kube::Client::try_from(config)?, deadline: DEADLINE, host, requests, watch_failures })
     }
 
     /// The pod's namespace, or the kubeconfig context's.

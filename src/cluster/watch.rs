@@ -10,6 +10,7 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
 use super::{
@@ -21,6 +22,7 @@ use super::{
 const PAGE_SIZE: u32 = 25;
 /// The API server ends each watch after this long, so a longer silence means a dead connection.
 const WATCH_SECONDS: u32 = 30;
+const PAGE_DEADLINE: Duration = Duration::from_secs(30);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -64,57 +66,100 @@ impl Watch {
             ..watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS)
         };
         let start = || watcher::watcher(objects.clone(), config.clone()).boxed();
-        let (mut events, mut pause) = (start(), SHORTEST_PAUSE);
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => cache.begin_list(),
-                Ok(Event::InitApply(object)) => cache.listed(object.identity, object.json.get().as_bytes()),
-                Ok(Event::InitDone) => {
-                    debug!(kind = %self.kind, "listed");
-                    cache.end_list(State::Synced);
-                    pause = SHORTEST_PAUSE;
+        let (mut events, mut is_listing, mut streak) = (start(), true, Streak::default());
+        loop {
+            // The watcher gives up on a silent watch by itself, but would wait for a page for ever.
+            let event = if is_listing { timeout(PAGE_DEADLINE, events.next()).await } else { Ok(events.next().await) };
+            let failure = match event {
+                Ok(Some(Ok(event))) => {
+                    is_listing = matches!(event, Event::Init | Event::InitApply(_));
+                    deliver(event, &*cache);
+                    continue;
                 }
-                Ok(Event::Apply(object)) => cache.changed(object.identity, object.json.get().as_bytes()),
-                Ok(Event::Delete(object)) => cache.deleted(&object.identity),
-                Err(error) => {
-                    if self.note_failure(&error, &*cache) {
-                        events = start();
-                    }
-                    tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                    pause = LONGEST_PAUSE.min(pause * 2);
-                }
+                Ok(Some(Err(error))) => Failure::of(&error),
+                Ok(None) => return,
+                Err(late) => Failure { code: None, was_listing: true, message: late.to_string() },
+            };
+            let code = failure.code.map_or("error".to_owned(), |code| code.to_string());
+            api.watch_failures.with_label_values(&[self.kind.to_string(), code]).inc();
+            let (pause, is_news) = streak.add(failure.code);
+            self.note(&failure, is_news, &*cache);
+            // Asking again for a version that was refused may never work, as after a restore from a backup.
+            if failure.was_listing || failure.code.is_some_and(|code| code != 429) {
+                events = start();
             }
+            sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         }
     }
 
-    /// Returns whether the watch must begin again with a list.
-    fn note_failure(&self, error: &watcher::Error, cache: &dyn Sink) -> bool {
-        use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
-        let code = match error {
-            InitialListFailed(kube::Error::Api(status))
-            | WatchStartFailed(kube::Error::Api(status))
-            | WatchError(status) => status.code,
-            _ => 0,
-        };
+    fn note(&self, failure: &Failure, is_news: bool, cache: &dyn Sink) {
         let (kind, state) = (self.kind, *cache.state_sender().borrow());
-        match (code, state) {
-            (403, State::Forbidden) | (404, State::NotServed) => {}
+        match (failure.code, state) {
+            (Some(404), State::NotServed) => {}
             // A starting API server answers 404 for kinds that it has, so only a second look empties the cache.
-            (404, State::Synced) if !matches!(error, InitialListFailed(_)) => {}
-            (404, _) => {
+            (Some(404), State::Synced) if !failure.was_listing => {}
+            (Some(404), _) => {
                 info!(%kind, version = kind.version, "waiting for the cluster to serve this kind");
                 cache.begin_list();
                 cache.end_list(State::NotServed);
             }
-            (403, _) => {
-                let namespace = self.namespace.as_deref().unwrap_or("all");
-                warn!(%kind, namespace, verbs = "list,watch", "waiting for a missing permission");
+            (Some(403), _) => {
+                if is_news {
+                    let (namespace, name) = (self.namespace.as_deref().unwrap_or("all"), self.name.as_deref());
+                    warn!(%kind, namespace, name, verbs = "list,watch", "waiting for a missing permission");
+                }
                 cache.state_sender().send_replace(State::Forbidden);
             }
-            (410, _) => debug!(%kind, "the watch expired"),
-            _ => warn!(%kind, %error, "the watch failed; the cache keeps what it has"),
+            (Some(410), _) => debug!(%kind, "the watch expired"),
+            _ if is_news => warn!(%kind, error = failure.message, "the watch failed; the cache keeps what it has"),
+            _ => {}
         }
-        matches!(code, 403 | 404)
+    }
+}
+
+fn deliver(event: Event<Undecoded>, cache: &dyn Sink) {
+    match event {
+        Event::Init => cache.begin_list(),
+        Event::InitApply(object) => cache.listed(object.identity, object.json.get().as_bytes()),
+        Event::InitDone => cache.end_list(State::Synced),
+        Event::Apply(object) => cache.changed(object.identity, object.json.get().as_bytes()),
+        Event::Delete(object) => cache.deleted(&object.identity),
+    }
+}
+
+struct Failure {
+    /// The API server's status, if it answered.
+    code: Option<u16>,
+    was_listing: bool,
+    message: String,
+}
+
+impl Failure {
+    fn of(error: &watcher::Error) -> Self {
+        use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
+        let code = match error {
+            InitialListFailed(kube::Error::Api(status))
+            | WatchStartFailed(kube::Error::Api(status))
+            | WatchError(status) => Some(status.code),
+            _ => None,
+        };
+        Self { code, was_listing: matches!(error, InitialListFailed(_)), message: error.to_string() }
+    }
+}
+
+/// Failures in close succession. A good list does not end them, since the watch after it may fail every time.
+#[derive(Default)]
+struct Streak(Option<(Instant, Duration, Option<u16>)>);
+
+impl Streak {
+    /// Returns how long to pause, and whether this failure differs from the one before.
+    fn add(&mut self, code: Option<u16>) -> (Duration, bool) {
+        let (pause, is_news) = match self.0.filter(|(last, ..)| last.elapsed() < 4 * LONGEST_PAUSE) {
+            Some((_, pause, last_code)) => (LONGEST_PAUSE.min(pause * 2), last_code != code),
+            None => (SHORTEST_PAUSE, true),
+        };
+        self.0 = Some((Instant::now(), pause, code));
+        (pause, is_news)
     }
 }
 
