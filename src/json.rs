@@ -3,12 +3,12 @@
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
 use serde::{
-    Deserialize, Deserializer,
+    Deserialize, Deserializer, Serialize, Serializer,
     de::{MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
 /// A string that is borrowed unless it has escapes. A bare `Cow` inside an `Option` or a map is always copied.
-#[derive(Deserialize, Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Deserialize, Serialize, Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[serde(transparent)]
 pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
@@ -106,6 +106,12 @@ impl<V> Default for SortedMap<'_, V> {
 impl<'a, K: Into<Cow<'a, str>>, V> FromIterator<(K, V)> for SortedMap<'a, V> {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         Self::sorted(entries.into_iter().map(|(key, value)| (Text(key.into()), value)).collect())
+    }
+}
+
+impl<V: Serialize> Serialize for SortedMap<'_, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
     }
 }
 

@@ -4,7 +4,9 @@
 
 mod admission;
 pub mod api;
+mod controller;
 mod interned;
+mod ironic;
 pub mod reading;
 pub mod rules;
 pub mod schema;
@@ -12,7 +14,7 @@ pub mod schema;
 use clap::Args;
 
 use crate::{
-    family::{Family, Webhook},
+    family::{ControllerEntry, Family, Webhook},
     webhook::{MatchCondition, Phase, Route},
 };
 
@@ -29,7 +31,7 @@ pub const FAMILY: Family = Family {
         build: admission::build,
     }],
     converters: &[],
-    controller: None,
+    controller: Some(ControllerEntry { lease: "portcullis-firmware", build: controller::build }),
 };
 
 /// Any other write passes, so it need not fail while portcullis is down.

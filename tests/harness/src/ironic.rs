@@ -123,7 +123,7 @@ impl Ironic {
 
     /// Cleaning begins and ends with a reading of the BIOS.
     pub fn reread(&self, name: &str) {
-        let step = json!({"interface": "management", "step": "set_bmc_clock", "args": {"target_datetime": "2027-01-01T00:00:00+00:00"}});
+        let step = json!({"interface": "power", "step": "power_on"});
         self.transition(name, &json!({"target": "clean", "clean_steps": [step], "disable_ramdisk": true}));
     }
 

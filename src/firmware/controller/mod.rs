@@ -1,0 +1,90 @@
+//! Keeps each HostFirmwareSettings' status, and the FirmwareSchemas, true to the machines.
+
+mod hosts;
+mod ledger;
+mod schema_plan;
+mod schemas;
+mod status_plan;
+mod views;
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use tracing::info;
+
+use self::{
+    ledger::Ledger,
+    views::{Host, Settings},
+};
+use super::{
+    api::{FirmwareSchema, HOST, SCHEMA, SETTINGS},
+    ironic::{Ironic, Source},
+};
+use crate::{
+    cluster::{Api, Cache, Events, Index, Key, Queue, Watch},
+    family::{Context, Controller},
+};
+
+/// Changes to a schema's owners wait this long, so that many hosts share one write.
+const OWNER_BATCH: Duration = Duration::from_secs(3);
+
+pub fn build(context: &Context) -> anyhow::Result<Box<dyn Controller>> {
+    let ironic = Source::from_environment(context)?.map(|source| Ironic::new(source, &context.metrics)).transpose()?;
+    if ironic.is_none() {
+        info!("no Ironic is configured; judging settings by the status that baremetal-operator writes");
+    }
+    Ok(Box::new(Firmware { api: context.world.cluster()?, context: context.clone(), ironic }))
+}
+
+struct Firmware {
+    context: Context,
+    api: Api,
+    ironic: Option<Ironic>,
+}
+
+/// One term as the leader.
+struct Term<'f> {
+    api: &'f Api,
+    hosts: Arc<Cache<Host>>,
+    settings: Arc<Cache<Settings>>,
+    schemas: Arc<Cache<FirmwareSchema>>,
+    /// HostFirmwareSettings by the schema in their status.
+    users: Index<Key>,
+    schema_queue: Arc<Queue>,
+    ledger: Ledger,
+    events: Events,
+}
+
+#[async_trait]
+impl Controller for Firmware {
+    async fn run(&self) {
+        let Context { world, metrics, namespace, concurrency, .. } = &self.context;
+        let watch = |kind| Watch::all(kind).within(namespace.as_deref());
+        let (hosts, settings, schemas) =
+            (world.cache(watch(HOST)), world.cache(watch(SETTINGS)), world.cache(watch(SCHEMA)));
+        tokio::join!(hosts.synced(), settings.synced(), schemas.synced());
+        let term = Term {
+            api: &self.api,
+            users: Index::new::<Settings>(&settings, |settings| Vec::from_iter(settings.schema().cloned())),
+            hosts,
+            settings,
+            schemas,
+            schema_queue: Queue::new("firmwareschema", metrics),
+            ledger: Ledger::new(metrics),
+            events: Events::new(self.api.clone(), "portcullis/firmware"),
+        };
+        let queue = Queue::new("hostfirmwaresettings", metrics);
+        queue.follow(&term.hosts, |host| [host.key.clone()]);
+        queue.follow(&term.settings, |settings| [settings.key.clone()]);
+        let Some(ironic) = &self.ironic else {
+            let users = term.users.clone();
+            queue.follow(&term.schemas, move |schema| users.get(&schema.key));
+            return queue.run(*concurrency, |key| term.follow_status(key)).await;
+        };
+        term.follow_schemas();
+        tokio::join!(
+            queue.run(*concurrency, |key| term.refresh(key, ironic)),
+            term.schema_queue.run(*concurrency, |key| term.keep_schema(key))
+        );
+    }
+}

@@ -1,0 +1,170 @@
+//! What a FirmwareSchema should hold, given the hosts that use it. Pure.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::{Key, OwnerReference},
+    firmware::{
+        api::{FirmwareSchema, SCHEMA},
+        schema::Schema,
+    },
+};
+
+/// With the longest names these fill 900 kB of the 1.5 MiB that etcd stores. One owner is enough to keep a schema
+/// alive, and if the last goes we create it again.
+const MOST_OWNERS: usize = 2000;
+
+/// A host whose status, or latest reading, names the schema.
+#[derive(Debug, Clone)]
+pub struct User {
+    pub owner: OwnerReference,
+    pub content: Content,
+    pub vendor: String,
+    pub model: String,
+}
+
+/// What the host's own machine says that the schema holds.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Content {
+    Read(Schema),
+    /// Its first reading is still to come.
+    Awaited,
+    /// It is not being read, or cannot be.
+    Unknown,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Judgement<'u> {
+    /// Some user's machine agrees with it, or none can say.
+    Keep,
+    /// A machine that is yet to be read may agree with it.
+    Wait,
+    Repair(&'u Schema),
+}
+
+/// Different schemas can share a name. The stored one stands while any of its users has it, so it never flips.
+pub fn judge<'u>(stored: &Schema, users: &'u [User]) -> Judgement<'u> {
+    let mut read = users.iter().filter_map(User::read);
+    match read.clone().next() {
+        None => Judgement::Keep,
+        Some(_) if read.any(|schema| schema == stored) => Judgement::Keep,
+        Some(_) if users.iter().any(|user| user.content == Content::Awaited) => Judgement::Wait,
+        Some(first) => Judgement::Repair(first),
+    }
+}
+
+impl User {
+    fn read(&self) -> Option<&Schema> {
+        match &self.content {
+            Content::Read(schema) => Some(schema),
+            Content::Awaited | Content::Unknown => None,
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NewSchema<'u> {
+    api_version: String,
+    kind: &'static str,
+    metadata: Value,
+    spec: NewSpec<'u>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct NewSpec<'u> {
+    schema: &'u Schema,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    hardware_vendor: &'u str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    hardware_model: &'u str,
+}
+
+/// The object to create, if any user has been read.
+pub fn create<'u>(key: &Key, users: &'u [User]) -> Option<NewSchema<'u>> {
+    let (first, schema) = users.iter().find_map(|user| Some((user, user.read()?)))?;
+    let owners: Vec<_> = users.iter().take(MOST_OWNERS).map(|user| &user.owner).collect();
+    Some(NewSchema {
+        api_version: SCHEMA.api_version(),
+        kind: SCHEMA.name,
+        metadata: json!({"name": key.name, "ownerReferences": owners}),
+        spec: NewSpec { schema, hardware_vendor: &first.vendor, hardware_model: &first.model },
+    })
+}
+
+/// The owners that it should have: those it has, less the ones that moved to another schema, plus its users.
+pub fn owners(
+    stored: &[OwnerReference],
+    users: &[User],
+    has_moved: impl Fn(&OwnerReference) -> bool,
+) -> Vec<OwnerReference> {
+    let mut owners: Vec<_> = stored.iter().filter(|owner| !has_moved(owner)).cloned().collect();
+    let present: HashSet<&str> = stored.iter().map(|owner| &*owner.uid).collect();
+    let missing = users.iter().filter(|user| !present.contains(&*user.owner.uid)).map(|user| user.owner.clone());
+    owners.extend(missing.take(MOST_OWNERS.saturating_sub(owners.len())));
+    owners
+}
+
+/// A JSON patch that holds only for `version`, or `None` if the schema is as it should be.
+pub fn mend(stored: &FirmwareSchema, version: &str, users: &[User], owners: &[OwnerReference]) -> Option<Vec<Value>> {
+    let mut changes = Vec::new();
+    if let Judgement::Repair(schema) = judge(&stored.spec.schema, users) {
+        changes.push(("/spec/schema", json!(schema)));
+    }
+    if owners != stored.metadata.owner_references {
+        changes.push(("/metadata/ownerReferences", json!(owners)));
+    }
+    // A host's BIOS is usually read before its inspection tells who made it.
+    if stored.spec.hardware_vendor.is_empty()
+        && stored.spec.hardware_model.is_empty()
+        && let Some(user) = users.iter().find(|user| !user.vendor.is_empty() || !user.model.is_empty())
+    {
+        let names = [("/spec/hardwareVendor", &user.vendor), ("/spec/hardwareModel", &user.model)];
+        changes.extend(names.into_iter().filter(|(_, name)| !name.is_empty()).map(|(path, name)| (path, json!(name))));
+    }
+    if changes.is_empty() {
+        return None;
+    }
+    // `spec` is optional, and one that was removed looks like an empty one.
+    let parent = (stored.spec == Default::default() && changes[0].0 == "/spec/schema").then(|| ("/spec", json!({})));
+    let steps = [("/metadata/resourceVersion", json!(version))].into_iter().chain(parent).chain(changes);
+    Some(steps.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::firmware::api::SETTINGS;
+
+    fn schema(bound: u8) -> Schema {
+        serde_json::from_str(&format!(r#"{{"A": {{"upper_bound": {bound}}}}}"#)).unwrap()
+    }
+
+    fn user(number: usize, content: Content) -> User {
+        let owner = OwnerReference::plain(&SETTINGS, &format!("host-{number}"), &number.to_string());
+        User { owner, content, vendor: String::new(), model: String::new() }
+    }
+
+    #[test]
+    fn content_is_repaired_only_when_no_user_can_have_it() {
+        let (first, second) = (user(1, Content::Read(schema(1))), user(2, Content::Read(schema(2))));
+        let both = [first.clone(), second];
+        assert_eq!(judge(&schema(1), &both), Judgement::Keep);
+        assert_eq!(judge(&schema(2), &both), Judgement::Keep);
+        assert_eq!(judge(&schema(3), &both), Judgement::Repair(&schema(1)));
+        assert_eq!(judge(&schema(3), &[first, user(3, Content::Awaited)]), Judgement::Wait);
+        assert_eq!(judge(&schema(3), &[user(3, Content::Unknown)]), Judgement::Keep);
+    }
+
+    #[test]
+    fn owners_stop_growing_and_only_those_that_moved_are_removed() {
+        let users: Vec<User> = (0..3000).map(|number| user(number, Content::Unknown)).collect();
+        let all: Vec<_> = users.iter().map(|user| user.owner.clone()).collect();
+        assert_eq!(owners(&all[..1], &users, |_| false), all[..MOST_OWNERS]);
+        assert_eq!(owners(&all, &users[1..], |owner| owner.uid == "0"), all[1..]);
+    }
+}

@@ -1,0 +1,145 @@
+//! Where Ironic is and how to log in: from BMO's variables and files, or from an `Ironic` resource.
+
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context as _, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use secrecy::SecretString;
+use serde_json::Value;
+use url::Url;
+
+use super::trust::Trust;
+use crate::{
+    cluster::{Api, Condition, Key, Kind},
+    family::Context,
+    text::go_duration,
+};
+
+const IRONIC: Kind = Kind::new("ironic.metal3.io", "v1alpha1", "Ironic", "ironics");
+
+pub enum Source {
+    Files(Url),
+    Resource(Api, Key),
+}
+
+pub struct Access {
+    pub endpoint: Url,
+    pub login: Option<Login>,
+    pub trust: Trust,
+}
+
+pub struct Login {
+    pub user: String,
+    pub password: SecretString,
+}
+
+impl Source {
+    /// `None` if no Ironic is configured.
+    pub fn from_environment(context: &Context) -> anyhow::Result<Option<Self>> {
+        if let Some(name) = variable("IRONIC_NAME") {
+            let namespace =
+                variable("IRONIC_NAMESPACE").or(context.namespace.clone()).or(context.own_namespace.clone());
+            let key = Key::new(namespace.context("outside a pod, IRONIC_NAME needs IRONIC_NAMESPACE")?, name);
+            return Ok(Some(Self::Resource(context.world.cluster()?, key)));
+        }
+        let Some(endpoint) = variable("IRONIC_ENDPOINT") else { return Ok(None) };
+        // The text is not repeated: it may hold a password.
+        let endpoint = Url::parse(&endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let endpoint = endpoint.context("IRONIC_ENDPOINT must be a URL such as https://ironic.example:6385/v1/")?;
+        ensure!(
+            endpoint.username().is_empty() && endpoint.password().is_none(),
+            "IRONIC_ENDPOINT must hold no login; use METAL3_AUTH_ROOT_DIR"
+        );
+        // Files that cannot work stop start-up, where they are noticed.
+        from_files(&endpoint)?.trust.client()?;
+        Ok(Some(Self::Files(endpoint)))
+    }
+
+    pub(super) async fn access(&self) -> anyhow::Result<Access> {
+        match self {
+            Self::Files(endpoint) => from_files(endpoint),
+            Self::Resource(api, key) => from_resource(api, key).await,
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn duration_variable(name: &str, default_seconds: u64) -> anyhow::Result<Duration> {
+    let Some(text) = variable(name) else { return Ok(Duration::from_secs(default_seconds)) };
+    go_duration(&text).map_err(|problem| anyhow::anyhow!("{name}: {problem}"))
+}
+
+fn from_files(endpoint: &Url) -> anyhow::Result<Access> {
+    let path = |name, default: &str| PathBuf::from(variable(name).unwrap_or(default.to_owned()));
+    let folder = path("METAL3_AUTH_ROOT_DIR", "/opt/metal3/auth").join("ironic");
+    let word = |name| {
+        let file = folder.join(name);
+        trimmed(read_if_present(&file)?).with_context(|| format!("{} is missing or empty", file.display()))
+    };
+    let login = if folder.exists() {
+        Some(Login { user: word("username")?, password: word("password")?.into() })
+    } else {
+        None
+    };
+    let certificate = read_if_present(&path("IRONIC_CLIENT_CERT_FILE", "/opt/metal3/certs/client/tls.crt"))?;
+    let key = read_if_present(&path("IRONIC_CLIENT_PRIVATE_KEY_FILE", "/opt/metal3/certs/client/tls.key"))?;
+    let trust = Trust {
+        is_https: endpoint.scheme() == "https",
+        authorities: read_if_present(&path("IRONIC_CACERT_FILE", "/opt/metal3/certs/ca/tls.crt"))?,
+        client_pair: certificate.zip(key),
+        is_insecure: variable("IRONIC_INSECURE").is_some_and(|value| value.eq_ignore_ascii_case("true")),
+    };
+    Ok(Access { endpoint: endpoint.clone(), login, trust })
+}
+
+fn read_if_present(file: &Path) -> anyhow::Result<Option<Vec<u8>>> {
+    match std::fs::read(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some).with_context(|| format!("cannot read {}", file.display())),
+    }
+}
+
+fn trimmed(bytes: Option<Vec<u8>>) -> Option<String> {
+    let bytes = bytes?;
+    Some(encoding_rs::UTF_8.decode(&bytes).0.trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+async fn from_resource(api: &Api, key: &Key) -> anyhow::Result<Access> {
+    let ironic: Value = api.get_as(&IRONIC, key).await?.with_context(|| format!("there is no Ironic {key}"))?;
+    let conditions: Vec<Condition> = serde_json::from_value(ironic["status"]["conditions"].clone()).unwrap_or_default();
+    if !Condition::find(&conditions, "Ready").is_some_and(Condition::holds) {
+        bail!("Ironic {key} is not Ready");
+    }
+    let credentials = secret(api, key, &ironic["spec"]["apiCredentialsName"]).await?;
+    let credentials = credentials.with_context(|| format!("Ironic {key} names no credentials"))?;
+    let word = |name| {
+        trimmed(entry(&credentials, name)).with_context(|| format!("the credentials of Ironic {key} have no {name}"))
+    };
+    let login = Some(Login { user: word("username")?, password: word("password")?.into() });
+
+    let tls = secret(api, key, &ironic["spec"]["tls"]["certificateName"]).await?;
+    let authorities =
+        tls.map(|tls| ["tls.crt", "ca.crt"].map(|name| entry(&tls, name).unwrap_or_default()).join(&b'\n'));
+    let trust = Trust { is_https: authorities.is_some(), authorities, client_pair: None, is_insecure: false };
+    let scheme = if trust.is_https { "https" } else { "http" };
+    Ok(Access { endpoint: format!("{scheme}://{}.{}.svc/v1/", key.name, key.namespace).parse()?, login, trust })
+}
+
+/// `None` if `name` is unset.
+async fn secret(api: &Api, ironic: &Key, name: &Value) -> anyhow::Result<Option<Value>> {
+    let Some(key) = name.as_str().filter(|name| !name.is_empty()).map(|name| ironic.sibling(name)) else {
+        return Ok(None);
+    };
+    api.get_as(&Kind::SECRET, &key).await?.with_context(|| format!("there is no Secret {key}")).map(Some)
+}
+
+fn entry(secret: &Value, name: &str) -> Option<Vec<u8>> {
+    BASE64_STANDARD.decode(secret["data"][name].as_str()?).ok()
+}
