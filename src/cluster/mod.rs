@@ -22,6 +22,6 @@ pub use lease::Lease;
 pub use metadata::{Condition, Metadata, OwnerReference};
 pub use queue::Queue;
 pub use runner::Next;
-pub use stored::StoredObjects;
+pub use stored::{DEFAULT_NAMESPACE, StoredObjects};
 pub use watch::Watch;
 pub use world::{Unavailable, World};

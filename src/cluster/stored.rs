@@ -3,21 +3,56 @@
 use std::{
     collections::{BTreeMap, HashMap},
     path::PathBuf,
+    sync::Arc,
 };
 
 use anyhow::Context;
 use bytes::Bytes;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
 
-use super::{Key, Kind, Watch};
-use crate::documents;
+use super::{
+    Key, Kind, Reply, State, Watch,
+    cache::{Identity, Sink},
+};
+use crate::{
+    documents::{self, Source},
+    json::null_as_default,
+    text::json_fault,
+};
+
+/// Where kubectl puts an object that names no namespace.
+pub const DEFAULT_NAMESPACE: &str = "default";
 
 /// Of two objects with one name, the later counts.
 #[derive(Default)]
 pub struct StoredObjects(HashMap<(String, String), BTreeMap<Key, StoredObject>>);
 
-pub(super) struct StoredObject {
-    pub json: Bytes,
+struct StoredObject {
+    json: Bytes,
+    version: String,
+    identity: Identity,
+    labels: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Head<'a> {
+    api_version: Option<String>,
+    kind: Option<String>,
+    #[serde(default, deserialize_with = "null_as_default")]
+    metadata: Labelled,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Labelled {
+    namespace: Option<String>,
+    name: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
     labels: Value,
 }
 
@@ -26,35 +61,93 @@ impl StoredObjects {
     pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
         let mut objects = Self::default();
         for path in documents::find(paths)? {
-            let source = documents::Source::read(&path)?;
-            source.for_each_object(|object| objects.insert(&object)).with_context(|| source.name().to_owned())?;
+            let source = Source::read(&path)?;
+            let name = source.name().to_owned();
+            for json in source.into_json().with_context(|| name.clone())? {
+                objects.insert_json(json).map_err(|error| anyhow::anyhow!("{name}: {}", json_fault(&error)))?;
+            }
         }
         Ok(objects)
     }
 
     /// Passes over anything that is no Kubernetes object.
     pub fn insert(&mut self, object: &Value) {
-        let metadata = &object["metadata"];
-        let (Some(api_version), Some(kind), Some(name)) =
-            (object["apiVersion"].as_str(), object["kind"].as_str(), metadata["name"].as_str())
-        else {
-            return;
-        };
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let key = Key::new(metadata["namespace"].as_str().unwrap_or_default(), name);
-        let stored = StoredObject { json: object.to_string().into(), labels: metadata["labels"].clone() };
-        self.0.entry((group.to_owned(), kind.to_owned())).or_default().insert(key, stored);
+        let _ = self.insert_json(object.to_string().into());
     }
 
-    pub(super) fn get(&self, kind: &Kind, key: &Key) -> Option<&StoredObject> {
+    /// An object or a `List`. Fails if it has a kind, and yet cannot be told apart from others of that kind.
+    pub fn insert_json(&mut self, json: Bytes) -> serde_json::Result<()> {
+        let mut unread = vec![(json, None, 0)];
+        while let Some((json, inherited, depth)) = unread.pop() {
+            let head: Head = match serde_json::from_slice(&json) {
+                Ok(head) => head,
+                Err(error) if serde_json::from_slice::<Value>(&json)?["apiVersion"].is_string() => return Err(error),
+                Err(_) => continue,
+            };
+            let own = head.api_version.zip(head.kind).or(inherited);
+            match (head.items, own) {
+                // Each level of lists costs a scan of all that is below it.
+                (Some(_), _) if depth > 8 => return Err(serde::de::Error::custom("Lists nest deeper than 8 levels")),
+                (Some(items), own) => {
+                    let of_items = own.and_then(|(api, kind)| Some((api, kind.strip_suffix("List")?.to_owned())));
+                    let items = items.iter().rev().map(|item| json.slice_ref(item.get().as_bytes()));
+                    unread.extend(items.map(|item| (item, of_items.clone(), depth + 1)));
+                }
+                (None, Some((api_version, kind))) => self.file(&api_version, kind, head.metadata, json.clone()),
+                (None, None) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn file(&mut self, api_version: &str, kind: String, metadata: Labelled, json: Bytes) {
+        let Labelled { namespace, name: Some(name), uid, resource_version, labels } = metadata else { return };
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let [namespace, uid, resource_version] = [namespace, uid, resource_version].map(Option::unwrap_or_default);
+        let identity = Identity { namespace, name, uid, resource_version };
+        let stored = StoredObject { json, version: version.to_owned(), identity, labels };
+        self.0.entry((group.to_owned(), kind)).or_default().insert(stored.identity.key(), stored);
+    }
+
+    /// Adds `later`, whose objects replace those of the same name.
+    pub fn extend(&mut self, later: Self) {
+        for (kind, objects) in later.0 {
+            self.0.entry(kind).or_default().extend(objects);
+        }
+    }
+
+    /// The object, and the API version that it is written in. One that names no namespace can be applied to any, so
+    /// it is found in each.
+    pub fn get(&self, kind: &Kind, key: &Key) -> Option<(Reply, &str)> {
         let objects = self.of_kind(kind)?;
-        objects.get(key).or_else(|| objects.get(&Key::cluster_scoped(&key.name)).filter(|_| key.namespace == "default"))
+        let object = objects.get(key).or_else(|| objects.get(&Key::cluster_scoped(&key.name)))?;
+        Some((Reply(object.json.clone()), &object.version))
     }
 
-    /// An object that names no namespace is in `default`, where kubectl would put it.
-    pub(super) fn matching<'s>(&'s self, watch: &'s Watch) -> impl Iterator<Item = (Key, &'s StoredObject)> {
+    /// Where a cache holds the object that [`Self::get`] finds, if that is not under `key`.
+    pub(super) fn other_key(&self, kind: &Kind, key: &Key) -> Option<Key> {
+        let objects = self.of_kind(kind)?;
+        let placed = Key::new(DEFAULT_NAMESPACE, &key.name);
+        let is_unplaced = objects.contains_key(&Key::cluster_scoped(&key.name)) && !objects.contains_key(&placed);
+        (is_unplaced && !objects.contains_key(key)).then_some(placed)
+    }
+
+    /// In order of namespace and name. An object that names no namespace is listed in `default`.
+    pub fn list<'s>(&'s self, watch: &'s Watch) -> impl Iterator<Item = (Key, Reply)> {
+        self.matching(watch).map(|(key, object)| (key, Reply(object.json.clone())))
+    }
+
+    /// Ends a list into `cache` with these objects.
+    pub(super) fn complete(&self, watch: &Watch, cache: &dyn Sink, state: State) {
+        for (Key { namespace, name }, object) in self.matching(watch) {
+            cache.listed(Identity { namespace, name, ..object.identity.clone() }, &object.json);
+        }
+        cache.end_list(state);
+    }
+
+    fn matching<'s>(&'s self, watch: &'s Watch) -> impl Iterator<Item = (Key, &'s StoredObject)> {
         let placed = self.of_kind(&watch.kind).into_iter().flatten().map(|(key, object)| {
-            let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
+            let namespace = if key.namespace.is_empty() { DEFAULT_NAMESPACE } else { &key.namespace };
             (Key::new(if watch.kind.namespaced { namespace } else { "" }, &key.name), object)
         });
         placed.filter(|(key, object)| {
@@ -69,5 +162,36 @@ impl StoredObjects {
 
     fn of_kind(&self, kind: &Kind) -> Option<&BTreeMap<Key, StoredObject>> {
         self.0.get(&(kind.group.to_owned(), kind.name.to_owned()))
+    }
+}
+
+/// A cache that holds a cluster's first list with files laid over it, and ignores what happens later.
+pub(super) struct Overlaid {
+    pub cache: Arc<dyn Sink>,
+    pub files: Arc<StoredObjects>,
+    pub watch: Watch,
+}
+
+impl Sink for Overlaid {
+    fn begin_list(&self) {
+        self.cache.begin_list();
+    }
+
+    fn listed(&self, identity: Identity, json: &[u8]) {
+        if self.files.get(&self.watch.kind, &identity.key()).is_none() {
+            self.cache.listed(identity, json);
+        }
+    }
+
+    fn end_list(&self, state: State) {
+        self.files.complete(&self.watch, &*self.cache, state);
+    }
+
+    fn changed(&self, _: Identity, _: &[u8]) {}
+
+    fn deleted(&self, _: &Identity) {}
+
+    fn state_sender(&self) -> &tokio::sync::watch::Sender<State> {
+        self.cache.state_sender()
     }
 }

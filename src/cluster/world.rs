@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use super::{
     Api, ApiError, Cache, Cached, Key, Kind, Reply, State, Stored, StoredObjects, Watch,
     cache::{Identity, Sink},
+    stored::Overlaid,
 };
 use crate::tasks::Tasks;
 
@@ -35,35 +36,46 @@ impl From<ApiError> for Unavailable {
 }
 
 pub struct World {
-    source: Source,
+    cluster: Option<Cluster>,
+    /// Where there is a cluster too, these win.
+    files: Option<Arc<StoredObjects>>,
     caches: Mutex<HashMap<(TypeId, Watch), Arc<dyn Any + Send + Sync>>>,
     needed_for_readiness: Mutex<Vec<Arc<dyn Sink>>>,
 }
 
-enum Source {
-    Cluster { api: Api, tasks: Tasks, next_lookup: Mutex<Instant> },
-    Files(StoredObjects),
+struct Cluster {
+    api: Api,
+    tasks: Tasks,
+    next_lookup: Mutex<Instant>,
 }
 
 impl World {
     pub fn of_cluster(api: Api, tasks: Tasks) -> Arc<Self> {
-        Self::new(Source::Cluster { api, tasks, next_lookup: Mutex::new(Instant::now()) })
+        Self::new(Some((api, tasks)), None)
     }
 
     pub fn of_files(objects: StoredObjects) -> Arc<Self> {
-        Self::new(Source::Files(objects))
+        Self::new(None, Some(objects))
     }
 
-    fn new(source: Source) -> Arc<Self> {
-        Arc::new(Self { source, caches: Mutex::default(), needed_for_readiness: Mutex::default() })
+    /// The cluster as it would be with `objects` applied. Its caches do not follow changes.
+    pub fn of_cluster_with_files(api: Api, tasks: Tasks, objects: StoredObjects) -> Arc<Self> {
+        Self::new(Some((api, tasks)), Some(objects))
+    }
+
+    fn new(cluster: Option<(Api, Tasks)>, files: Option<StoredObjects>) -> Arc<Self> {
+        let cluster = cluster.map(|(api, tasks)| Cluster { api, tasks, next_lookup: Mutex::new(Instant::now()) });
+        Arc::new(Self {
+            cluster,
+            files: files.map(Arc::new),
+            caches: Mutex::default(),
+            needed_for_readiness: Mutex::default(),
+        })
     }
 
     /// `None` when running from files.
     pub fn api(&self) -> Option<&Api> {
-        match &self.source {
-            Source::Cluster { api, .. } => Some(api),
-            Source::Files(_) => None,
-        }
+        self.cluster.as_ref().map(|cluster| &cluster.api)
     }
 
     /// For controllers, which cannot run from files.
@@ -82,20 +94,15 @@ impl World {
         cache.clone().downcast().expect("caches are filed under their type")
     }
 
-    fn fill(&self, watch: Watch, cache: Arc<dyn Sink>) {
-        match &self.source {
-            Source::Cluster { api, tasks, .. } => {
+    fn fill(&self, watch: Watch, mut cache: Arc<dyn Sink>) {
+        if let Some(files) = self.files.clone() {
+            cache = Arc::new(Overlaid { cache, files, watch: watch.clone() });
+        }
+        match &self.cluster {
+            Some(Cluster { api, tasks, .. }) => {
                 tasks.spawn(format!("watch of {}", watch.kind), watch.feed(api.clone(), cache))
             }
-            Source::Files(objects) => {
-                for (Key { namespace, name }, object) in objects.matching(&watch) {
-                    cache.listed(
-                        Identity { namespace, name, ..Identity::of(&object.json).unwrap_or_default() },
-                        &object.json,
-                    );
-                }
-                cache.end_list(State::Synced);
-            }
+            None => cache.end_list(State::Synced),
         }
     }
 
@@ -131,7 +138,8 @@ impl World {
 
     /// The cached object, or else the API server's: `None` means that it really does not exist.
     pub async fn lookup<T: Cached>(&self, cache: &Cache<T>, key: &Key) -> Result<Option<Arc<Stored<T>>>, Unavailable> {
-        if let Some(object) = cache.get(key) {
+        let elsewhere = || cache.get(&self.files.as_ref()?.other_key(cache.kind(), key)?);
+        if let Some(object) = cache.get(key).or_else(elsewhere) {
             return Ok(Some(object));
         }
         let Some(reply) = self.fetch(cache.kind(), key).await? else { return Ok(None) };
@@ -141,14 +149,11 @@ impl World {
 
     /// One object, uncached, within the deadline and the rate limit of admission.
     pub async fn fetch(&self, kind: &Kind, key: &Key) -> Result<Option<Reply>, Unavailable> {
-        match &self.source {
-            Source::Files(objects) => Ok(objects.get(kind, key).map(|object| Reply(object.json.clone()))),
-            Source::Cluster { api, next_lookup, .. } => {
-                let turn = take_turn(&mut next_lookup.lock(), Instant::now());
-                sleep_until(turn.ok_or_else(|| Unavailable(format!("too many look-ups to get {kind} {key}")))?).await;
-                Ok(api.with_deadline(LOOKUP_DEADLINE).get(kind, key).await?)
-            }
-        }
+        let filed = self.files.as_ref().and_then(|files| files.get(kind, key)).map(|(reply, _version)| reply);
+        let (None, Some(Cluster { api, next_lookup, .. })) = (&filed, &self.cluster) else { return Ok(filed) };
+        let turn = take_turn(&mut next_lookup.lock(), Instant::now());
+        sleep_until(turn.ok_or_else(|| Unavailable(format!("too many look-ups to get {kind} {key}")))?).await;
+        Ok(api.with_deadline(LOOKUP_DEADLINE).get(kind, key).await?)
     }
 }
 

@@ -1,39 +1,136 @@
 //! A YAML or JSON value that remembers where it was written.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
-use serde_json::Value;
+use serde::{Serialize, Serializer};
+use serde_json::{Number, Value};
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Node {
-    pub content: Content,
-    /// Bytes of the source text.
+pub struct Node<'t> {
+    pub content: Content<'t>,
+    /// Bytes of the source text. An alias has those of its anchor.
     pub span: Range<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Content {
-    Scalar(Value),
-    List(Vec<Node>),
-    /// In written order, repeated keys included. The last of them counts.
-    Map(Vec<Entry>),
+pub enum Content<'t> {
+    Null,
+    Boolean(bool),
+    Number(Number),
+    Text(Cow<'t, str>),
+    List(Vec<Node<'t>>),
+    /// In key order, with each key once.
+    Map(Vec<Entry<'t>>),
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Entry {
-    pub key: String,
+pub struct Entry<'t> {
+    pub key: Cow<'t, str>,
     pub key_span: Range<usize>,
-    pub value: Node,
+    pub value: Node<'t>,
     /// It came through `<<`, so overriding it is no mistake.
-    pub is_merged: bool,
+    pub(super) is_merged: bool,
+    /// The key was written before in this map, and that value is lost.
+    pub is_repeated: bool,
 }
 
-impl Node {
-    pub fn into_json(self) -> Value {
-        match self.content {
-            Content::Scalar(value) => value,
-            Content::List(items) => items.into_iter().map(Self::into_json).collect(),
-            Content::Map(entries) => entries.into_iter().map(|entry| (entry.key, entry.value.into_json())).collect(),
+impl<'t> Entry<'t> {
+    pub(super) fn new(key: Cow<'t, str>, key_span: Range<usize>, value: Node<'t>) -> Self {
+        Self { key, key_span, value, is_merged: false, is_repeated: false }
+    }
+}
+
+impl<'t> Content<'t> {
+    /// From entries in written order. Of a repeated key the last counts.
+    pub(super) fn map(mut entries: Vec<Entry<'t>>) -> Self {
+        if !entries.is_sorted_by(|a, b| a.key < b.key) {
+            entries.sort_by(|a, b| a.key.cmp(&b.key));
+            entries.dedup_by(|later, kept| {
+                let is_same = later.key == kept.key;
+                if is_same {
+                    // A `<<` below a key overrides that key too, which nobody means.
+                    later.is_repeated |= kept.is_repeated || !kept.is_merged;
+                    std::mem::swap(later, kept);
+                }
+                is_same
+            });
+        }
+        Self::Map(entries)
+    }
+}
+
+impl<'t> Node<'t> {
+    pub fn entry(&self, key: &str) -> Option<&Entry<'t>> {
+        let Content::Map(entries) = &self.content else { return None };
+        entries.binary_search_by(|entry| (*entry.key).cmp(key)).ok().map(|index| &entries[index])
+    }
+
+    pub fn item(&self, index: usize) -> Option<&Self> {
+        if let Content::List(items) = &self.content { items.get(index) } else { None }
+    }
+
+    /// The string at the end of a path of keys.
+    pub fn text_at(&self, path: &[&str]) -> Option<&str> {
+        match &path.iter().try_fold(self, |node, key| Some(&node.entry(key)?.value))?.content {
+            Content::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn is_scalar(&self) -> bool {
+        !matches!(self.content, Content::List(_) | Content::Map(_))
+    }
+
+    /// Gives a map a string that the file does not have, unless it has a value there.
+    pub fn supply(&mut self, path: &[&'static str], text: &str) {
+        let (Content::Map(entries), [key, rest @ ..]) = (&mut self.content, path) else { return };
+        let nowhere = self.span.start..self.span.start;
+        let index = entries.binary_search_by(|entry| (*entry.key).cmp(key)).unwrap_or_else(|index| {
+            let value = Node { content: Content::Null, span: nowhere.clone() };
+            entries.insert(index, Entry::new((*key).into(), nowhere, value));
+            index
+        });
+        let value = &mut entries[index].value;
+        if rest.is_empty() && (value.content == Content::Null || value.content == Content::Text("".into())) {
+            value.content = Content::Text(text.to_owned().into());
+        }
+        value.supply(rest, text);
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("keys are strings")
+    }
+
+    pub fn to_value(&self) -> Value {
+        serde_json::to_value(self).expect("keys are strings")
+    }
+
+    /// Hands over this object or, if it has `items`, each of those. They take their kind from a `FooList`.
+    pub(super) fn unpack(mut self, each: &mut dyn FnMut(Self)) {
+        let api_version = self.text_at(&["apiVersion"]).map(str::to_owned);
+        let kind = self.text_at(&["kind"]).and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
+        let Content::Map(entries) = &mut self.content else { return };
+        let list = entries.iter_mut().find(|entry| entry.key == "items").map(|entry| &mut entry.value.content);
+        let Some(Content::List(items)) = list else { return each(self) };
+        for mut item in std::mem::take(items) {
+            if let (Some(api_version), Some(kind), None) = (&api_version, &kind, item.entry("kind")) {
+                item.supply(&["apiVersion"], api_version);
+                item.supply(&["kind"], kind);
+            }
+            item.unpack(each);
+        }
+    }
+}
+
+impl Serialize for Node<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.content {
+            Content::Null => serializer.serialize_unit(),
+            Content::Boolean(value) => serializer.serialize_bool(*value),
+            Content::Number(number) => number.serialize(serializer),
+            Content::Text(text) => serializer.serialize_str(text),
+            Content::List(items) => serializer.collect_seq(items),
+            Content::Map(entries) => serializer.collect_map(entries.iter().map(|entry| (&entry.key, &entry.value))),
         }
     }
 }

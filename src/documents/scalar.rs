@@ -1,20 +1,24 @@
 //! What an unquoted word means to kubectl, which follows YAML 1.1: `On` is true, and `010` is 8.
 
-use serde_json::Value;
+use std::borrow::Cow;
 
-/// `None` for the infinities and NaN, which JSON cannot hold.
-pub fn resolve(word: &str) -> Option<Value> {
-    Some(match word {
-        "" | "~" | "null" | "Null" | "NULL" => Value::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
-        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
-        ".nan" | ".NaN" | ".NAN" => return None,
-        _ if matches!(without_sign(word), ".inf" | ".Inf" | ".INF") => return None,
-        _ if word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
-            let digits = word.replace('_', "");
-            integer(&digits).or_else(|| float(&digits)).unwrap_or_else(|| word.into())
+use serde_json::Number;
+
+use super::Content;
+
+pub fn resolve(word: Cow<'_, str>) -> Result<Content<'_>, &'static str> {
+    Ok(match &*word {
+        "" | "~" | "null" | "Null" | "NULL" => Content::Null,
+        "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Content::Boolean(true),
+        "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Content::Boolean(false),
+        _ if !word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => Content::Text(word),
+        text if matches!(text, ".nan" | ".NaN" | ".NAN") || matches!(without_sign(text), ".inf" | ".Inf" | ".INF") => {
+            return Err("JSON has no such number; quote it");
         }
-        _ => word.into(),
+        _ => {
+            let digits = word.replace('_', "");
+            integer(&digits).or_else(|| float(&digits)).map_or(Content::Text(word), Content::Number)
+        }
     })
 }
 
@@ -22,7 +26,7 @@ fn without_sign(word: &str) -> &str {
     word.strip_prefix(['+', '-']).unwrap_or(word)
 }
 
-fn integer(word: &str) -> Option<Value> {
+fn integer(word: &str) -> Option<Number> {
     let unsigned = without_sign(word);
     let (radix, digits) = match unsigned.as_bytes() {
         [b'0', b'x' | b'X', ..] => (16, &unsigned[2..]),
@@ -32,14 +36,14 @@ fn integer(word: &str) -> Option<Value> {
         _ => (10, unsigned),
     };
     let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
-    if word.starts_with('-') { 0i64.checked_sub_unsigned(magnitude).map(Value::from) } else { Some(magnitude.into()) }
+    if word.starts_with('-') { 0i64.checked_sub_unsigned(magnitude).map(Number::from) } else { Some(magnitude.into()) }
 }
 
 /// A whole number is sent without its fraction, so `1.0` and `1e3` arrive as integers.
-fn float(word: &str) -> Option<Value> {
+fn float(word: &str) -> Option<Number> {
     let number = word.parse::<f64>().ok().filter(|number| number.is_finite())?;
     let is_whole = number.fract() == 0.0 && number.abs() < i64::MAX as f64;
-    Some(if is_whole { (number as i64).into() } else { number.into() })
+    if is_whole { Some((number as i64).into()) } else { Number::from_f64(number) }
 }
 
 #[cfg(test)]
@@ -56,8 +60,9 @@ mod tests {
             "2027-01-02": "2027-01-02", "-inf": "-inf", "0x": "0x", "0x+1": "0x+1", "4294967295": 4294967295u32,
         });
         for (word, meaning) in cases.as_object().unwrap() {
-            assert_eq!(resolve(word).as_ref(), Some(meaning), "{word}");
+            let node = crate::documents::Node { content: resolve(word.into()).unwrap(), span: 0..0 };
+            assert_eq!(node.to_value(), *meaning, "{word}");
         }
-        assert_eq!(resolve("-.inf"), None);
+        assert!(resolve("-.inf".into()).is_err());
     }
 }

@@ -7,10 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
+use encoding_rs::Encoding;
 use serde_json::Value;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Node, SyntaxError, parse};
+use super::{Node, SyntaxError, json, yaml};
 use crate::text::printable;
 
 const LARGEST_FILE: u64 = 1 << 30;
@@ -51,7 +53,7 @@ impl Source {
     /// `-` is standard input. Like kubectl, takes UTF-8, or UTF-16 with a byte order mark.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let is_stdin = path == Path::new("-");
-        let name = if is_stdin { "<stdin>".into() } else { printable(&path.to_string_lossy()).into_owned() };
+        let name = Self::name_of(path);
         let too_large = || format!("{name} is larger than the limit of 1 GiB");
         let mut bytes = Vec::new();
         let read = if is_stdin {
@@ -63,16 +65,25 @@ impl Source {
             File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
         };
         ensure!(read.with_context(|| format!("cannot read {name}"))? as u64 <= LARGEST_FILE, too_large());
-        let (text, encoding, is_broken) = encoding_rs::UTF_8.decode(&bytes);
-        ensure!(!is_broken, "{name} is not valid {}; save it as UTF-8", encoding.name());
-        Ok(Self::new(name, text.into_owned()))
+        let text = match Encoding::for_bom(&bytes) {
+            Some((encoding, mark)) => {
+                encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]).map(Into::into)
+            }
+            None => String::from_utf8(bytes).ok(),
+        };
+        let text = text.with_context(|| format!("{name} is not UTF-8 text; save it as UTF-8"))?;
+        Ok(Self::new(name, text))
+    }
+
+    /// A path, fit for a terminal.
+    pub fn name_of(path: &Path) -> String {
+        if path == Path::new("-") { "<stdin>".into() } else { printable(&path.to_string_lossy()).into_owned() }
     }
 
     pub fn new(name: String, text: String) -> Self {
         Self { name, text }
     }
 
-    /// The path, fit for a terminal.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -81,12 +92,70 @@ impl Source {
         &self.text
     }
 
-    /// Each document that is not empty, and each item of a `List`.
-    pub fn for_each_node(&self, mut each: impl FnMut(Node)) -> Result<(), SyntaxError> {
-        parse::for_each_object(&self.text, &mut each)
+    /// Each document that is a map, and each item of a `List`.
+    pub fn for_each_node<'t>(&'t self, mut each: impl FnMut(Node<'t>)) -> Result<(), SyntaxError> {
+        match json::documents(&self.text) {
+            Some(documents) => {
+                documents.into_iter().try_for_each(|one| json::for_each_object(&self.text, one, &mut each))
+            }
+            None => yaml::for_each_object(&self.text, &mut each),
+        }
     }
 
     pub fn for_each_object(&self, mut each: impl FnMut(Value)) -> Result<(), SyntaxError> {
-        self.for_each_node(|node| each(node.into_json()))
+        self.for_each_node(|node| each(node.to_value()))
+    }
+
+    /// The file as JSON documents, of which some may be `List`s. A JSON file is neither parsed nor copied.
+    pub fn into_json(self) -> Result<Vec<Bytes>, SyntaxError> {
+        if let Some(documents) = json::documents(&self.text) {
+            let spans: Vec<_> = documents.into_iter().map(|document| json::span(&self.text, document)).collect();
+            let whole = Bytes::from(self.text);
+            return Ok(spans.into_iter().map(|span| whole.slice(span)).collect());
+        }
+        let mut documents = Vec::new();
+        yaml::for_each_object(&self.text, &mut |node| {
+            documents.push(node.to_json().into_boxed_str().into_boxed_bytes().into())
+        })?;
+        Ok(documents)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(text: &str) -> Result<Value, String> {
+        let mut objects = Vec::new();
+        let source = Source::new(String::new(), text.to_owned());
+        source.for_each_object(|object| objects.push(object)).map_err(|error| error.to_string())?;
+        Ok(objects.into())
+    }
+
+    #[test]
+    fn reads_documents_lists_and_merges() {
+        let text = "---\n# nothing\n---\nitems:\n- &a {kind: A, on: 'On'}\n- {<<: *a, kind: B}\n---\nz: !!str 010\n";
+        let expected = json!([{"kind": "A", "true": "On"}, {"kind": "B", "true": "On"}, {"z": "010"}]);
+        assert_eq!(read(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn items_take_their_kind_from_the_list_in_yaml_and_in_json() {
+        let inner = json!({"apiVersion": "v1", "items": [{"a": 1}], "kind": "ThingList"});
+        let outer = json!({"items": [inner], "kind": "List"});
+        for text in [format!("{outer}"), format!("---\n{outer}")] {
+            assert_eq!(read(&text).unwrap(), json!([{"apiVersion": "v1", "kind": "Thing", "a": 1}]));
+        }
+    }
+
+    #[test]
+    fn refuses_alias_bombs_and_absurd_nesting() {
+        let bomb: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{m}, *a{m}, *a{m}]\n", m = n - 1)).collect();
+        assert!(read(&format!("a0: &a0 x\n{bomb}")).unwrap_err().ends_with("aliases expand to too much data"));
+        for deep in ["- ".repeat(10_000), format!("{}1{}", "{\"a\":".repeat(10_000), "}".repeat(10_000))] {
+            assert!(read(&deep).unwrap_err().ends_with("nesting is deeper than 100 levels"));
+        }
     }
 }
