@@ -1,10 +1,12 @@
 //! Commands and flags. The only place that names every family.
 
+mod check;
 mod go_flags;
 mod invitation;
 mod serve;
 mod serve_certificate;
 mod serve_flags;
+mod terminal;
 
 use std::{ffi::OsString, process::ExitCode};
 
@@ -28,6 +30,7 @@ pub fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(serve_flags::command())
+        .subcommand(check::command())
 }
 
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
@@ -38,8 +41,15 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let matches = command.get_matches_from(arguments);
     match matches.subcommand() {
         Some(("serve", matches)) => report(serve::run(matches).map(|()| ExitCode::SUCCESS), 1),
+        Some(("check", matches)) => finish(check::run(matches)),
         _ => unreachable!("clap requires a known command"),
     }
+}
+
+/// Runs a command other than `serve`. For these, 1 means faults, so a failure is 2.
+fn finish(command: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    report(runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(command)), 2)
 }
 
 fn report(outcome: anyhow::Result<ExitCode>, failure: u8) -> ExitCode {

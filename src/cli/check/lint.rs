@@ -1,0 +1,102 @@
+//! Faults that no webhook sees, since kubectl or the API server meets them first. They hold for every kind.
+
+use crate::{
+    documents::{Content, Node},
+    webhook::{Field, Finding, MOST_FINDINGS, Step},
+};
+
+/// File modes, where octal is what people mean.
+const OCTAL_BY_HABIT: [&str; 2] = ["defaultMode", "mode"];
+
+pub fn findings(object: &Node, text: &str) -> Vec<Finding> {
+    let mut lint = Lint { text, path: Vec::new(), findings: Vec::new() };
+    lint.metadata(object);
+    lint.walk(object);
+    lint.findings
+}
+
+/// For a value where a string must be.
+pub fn not_a_string(field: Field) -> Finding {
+    Finding::deny(field, "WrongType", "is not read as a string, so the API server refuses it").fix("quote it").secret()
+}
+
+struct Lint<'n> {
+    text: &'n str,
+    /// Keys, and positions in lists. A `Field` is built only for a finding.
+    path: Vec<Result<&'n str, usize>>,
+    findings: Vec<Finding>,
+}
+
+impl<'n> Lint<'n> {
+    fn metadata(&mut self, object: &Node) {
+        let value_of = |key| Some(&object.entry("metadata")?.value.entry(key)?.value.content);
+        let is_mistyped = |value: &Content| matches!(value, Content::Boolean(_) | Content::Number(_));
+        for key in ["name", "namespace"].into_iter().filter(|key| value_of(key).is_some_and(is_mistyped)) {
+            self.findings.push(not_a_string(Field::new("metadata").child(key)));
+        }
+        if ["name", "generateName"].iter().all(|key| matches!(value_of(key), None | Some(Content::Null))) {
+            self.findings.push(Finding::deny("metadata.name", "Required", "is missing").fix("name the object"));
+        }
+        for map in ["annotations", "labels"] {
+            let Some(Content::Map(entries)) = value_of(map) else { continue };
+            let mistyped = entries.iter().filter(|entry| is_mistyped(&entry.value.content)).take(MOST_FINDINGS);
+            self.findings.extend(mistyped.map(|entry| not_a_string(Field::new("metadata").child(map).key(&entry.key))));
+        }
+    }
+
+    fn walk(&mut self, node: &'n Node) {
+        match &node.content {
+            Content::Map(entries) => entries.iter().for_each(|entry| {
+                self.path.push(Ok(&entry.key));
+                if entry.is_repeated {
+                    let problem = "is set more than once, and kubectl silently keeps only the last value";
+                    self.add(true, |field| Finding::deny(field, "RepeatedKey", problem).fix("remove all but one"));
+                }
+                self.walk(&entry.value);
+                self.path.pop();
+            }),
+            Content::List(items) => items.iter().enumerate().for_each(|(index, item)| {
+                self.path.push(Err(index));
+                self.walk(item);
+                self.path.pop();
+            }),
+            Content::Number(number) => {
+                let written = self.text.get(node.span.clone()).unwrap_or_default();
+                let is_mode = matches!(self.path.last(), Some(Ok(key)) if OCTAL_BY_HABIT.contains(key));
+                if !number.is_f64() && written != number.to_string() && !is_mode {
+                    let fix = "quote it if it is text, or write the number in plain decimal";
+                    self.add(false, |field| Finding::warn(field, "Respelled", respelling(written)).fix(fix));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Beyond the limit, only a first denial is still added: the verdict must not depend on it.
+    fn add(&mut self, denies: bool, finding: impl FnOnce(Field) -> Finding) {
+        if self.findings.len() < MOST_FINDINGS || (denies && self.findings.last().is_some_and(|last| !last.denies())) {
+            self.findings.push(finding(self.path.iter().map(step).collect()).secret());
+        }
+    }
+}
+
+/// Without the kind's schema, a key is taken for a field of the API if it is spelled like one.
+fn step(step: &Result<&str, usize>) -> Step {
+    match *step {
+        Ok(key) if key.starts_with(char::is_lowercase) && key.chars().all(char::is_alphanumeric) => {
+            Step::Name(key.to_owned().into())
+        }
+        Ok(key) => Step::Key(key.to_owned()),
+        Err(index) => Step::Index(index),
+    }
+}
+
+/// The number itself is not repeated, since it may be a PIN.
+fn respelling(written: &str) -> &'static str {
+    match written.trim_start_matches(['+', '-']).as_bytes() {
+        [b'0', digits @ ..] if !digits.is_empty() && digits.iter().all(|digit| (b'0'..=b'7').contains(digit)) => {
+            "is read as an octal number because of its leading zero, as 010 is read as 8"
+        }
+        _ => "is read as a number, and is stored in plain decimal instead of as it is written",
+    }
+}
