@@ -33,3 +33,37 @@ fn shows_three_mistakes_with_their_fixes_and_then_accepts_the_corrected_file() {
     );
     assert_eq!(cluster.get(&sample::host(json!({}))).unwrap()["spec"]["settings"]["PowerOnDelay"], 90);
 }
+
+#[test]
+fn a_schema_that_the_cache_lacks_is_asked_for_and_a_failed_look_up_is_a_retryable_refusal() {
+    let cluster = sample::cluster();
+    let installation = cluster.install(&[]);
+    let allow = |verbs: &[&str]| {
+        let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "portcullis-firmware"}});
+        cluster
+            .patch(
+                &role,
+                &json!({"rules": [{"apiGroups": ["metal3.io"], "resources": ["firmwareschemas"], "verbs": verbs}]}),
+            )
+            .unwrap();
+    };
+    // Unable to watch, the cache never has it.
+    allow(&["get"]);
+    let host = cluster.load(&sample::host(json!({"BootMode": "Bios"})));
+    let _server = installation.launch(BINARY).start();
+    installation.register_webhooks();
+    cluster.load(&sample::schema());
+    let want = |settings| cluster.patch(&host, &json!({"spec": {"settings": settings}}));
+    assert_eq!(want(json!({"BootMode": "x"})).unwrap_err().causes(), ["spec.settings[BootMode]: ValueNotAllowed"]);
+
+    allow(&["watch"]);
+    let refused = harness::eventually("the permission to go", || {
+        want(json!({"BootMode": "x"})).err().filter(|refused| refused.code() != 422)
+    });
+    assert_eq!((refused.code(), &refused.0["details"]["retryAfterSeconds"]), (503, &json!(1)));
+    assert!(
+        refused.message().contains("cannot get firmwareschemas.metal3.io default/example-rack-server"),
+        "{refused:?}"
+    );
+    want(json!({"BootMode": null})).unwrap();
+}

@@ -1,5 +1,15 @@
 //! The firmware family, through its webhook and its controller.
 #![cfg(test)]
 
+mod admission;
+mod bad_input;
+mod beside_bmo;
+mod conformance;
+mod controller;
+mod fleet;
+mod ironic_access;
+mod ironic_faults;
 mod kubectl;
+mod real_ironic;
 mod sample;
+mod schemas;

@@ -1,0 +1,77 @@
+//! FirmwareSchemas: their repair, their owners, and names that collide.
+
+use harness::{Cluster, eventually_eq};
+use serde_json::{Value, json};
+
+use crate::{
+    fleet::{self, FakeIronic, Host, bare_metal_host, bios},
+    sample,
+};
+
+fn owners(cluster: &Cluster, schema: &Value) -> Option<Vec<String>> {
+    let stored = cluster.get(schema)?;
+    let owners = stored["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    let mut names: Vec<String> = owners.map(|owner| owner["name"].as_str().unwrap().to_owned()).collect();
+    names.sort();
+    Some(names)
+}
+
+#[test]
+fn a_schema_is_repaired_and_its_owners_follow_the_hosts() {
+    let (cluster, ironic) = (sample::cluster(), FakeIronic::start());
+    let installation = fleet::install(&cluster);
+    let server = ironic.launch(&installation).start();
+    let [a, b] = ["a", "b"].map(|name| Host::add(&cluster, name, json!({})));
+    let (schema, right) = (a.schema(), sample::schema()["spec"]["schema"].take());
+    let both = Some(vec!["a".to_owned(), "b".to_owned()]);
+    eventually_eq(|| owners(&cluster, &schema), both.clone());
+    let spec = || cluster.get(&schema).unwrap_or_default()["spec"].take();
+
+    let edit = json!({"spec": {"unknown": 1, "schema": {"BootMode": null, "Extra": {}}}});
+    cluster.patch(&schema, &edit).unwrap();
+    eventually_eq(spec, json!({"unknown": 1, "schema": right}));
+    cluster.patch(&schema, &json!({"spec": null})).unwrap();
+    eventually_eq(spec, json!({"schema": right}));
+    cluster.delete(&schema).unwrap();
+    eventually_eq(|| owners(&cluster, &schema), both);
+    assert_eq!(ironic.replay.requests("GET"), 2);
+
+    let inspected = json!({"status": {"hardware": {"systemVendor": {"manufacturer": "Example", "productName": "R1"}}}});
+    cluster.patch_status(&bare_metal_host("b", "b"), &inspected).unwrap();
+    eventually_eq(spec, json!({"schema": right, "hardwareVendor": "Example", "hardwareModel": "R1"}));
+
+    server.stop();
+    cluster.patch(&schema, &edit).unwrap();
+    let _server = ironic.launch(&installation).start();
+    eventually_eq(|| spec()["schema"].take(), right);
+
+    for (name, host, left) in [("a", &a, Some(vec!["b".to_owned()])), ("b", &b, None)] {
+        ironic.report(name, &bios(json!({"AddedByAnUpgrade": {"value": "1"}})));
+        host.want(json!({"BootMode": "Uefi"}));
+        assert_ne!(host.schema(), schema);
+        eventually_eq(|| owners(&cluster, &schema), left);
+    }
+}
+
+#[test]
+fn two_machines_whose_schemas_share_a_name_do_not_take_turns() {
+    let (cluster, ironic) = (sample::cluster(), FakeIronic::start());
+    let installation = fleet::install(&cluster);
+    let server = ironic.launch(&installation).start();
+    ironic.report("first", &bios(json!({"BootMode": {"read_only": true}, "TurboMode": {"read_only": false}})));
+    ironic.report("early", &bios(json!({"BootMode": {"read_only": false}, "TurboMode": {"read_only": true}})));
+    let first = Host::add(&cluster, "first", json!({}));
+    let schema = first.schema();
+    // Its name sorts first, so after a restart it is read before the host that the schema came from.
+    let second = Host::add(&cluster, "early", json!({}));
+    assert_eq!(second.schema(), schema);
+    second.event("SchemaCollision");
+    eventually_eq(|| owners(&cluster, &schema).unwrap().len(), 2);
+
+    let writes = cluster.writes();
+    server.stop();
+    let server = ironic.launch(&installation).args(["--controller-concurrency=1"]).start();
+    eventually_eq(|| server.metric("portcullis_firmware_hosts", &["\"valid\""]), 2.0);
+    assert_eq!(cluster.writes(), writes);
+    assert_eq!(cluster.get(&schema).unwrap()["spec"]["schema"]["BootMode"]["read_only"], true);
+}
