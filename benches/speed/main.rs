@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
+mod fleet;
 mod floor;
 mod load;
 mod table;
@@ -14,6 +15,10 @@ const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
 const TOPICS: &[(&str, fn(), bool)] = &[
     // The quickest first.
     ("admission", admission::run, true),
+    ("fleet", fleet::run, true),
+    ("fleet-admission", fleet::run_admission, true),
+    ("fleet-3500", fleet::run_large, false),
+    ("fleet-10000", fleet::run_huge, false),
 ];
 
 fn main() {

@@ -16,7 +16,7 @@ fn every_kind_of_failure_keeps_the_last_good_status_and_shows_as_an_event() {
     let installation = fleet::install(&cluster);
     let server =
         ironic.launch(&installation).env("IRONIC_CLIENT_TIMEOUT", "3s").args(["--controller-concurrency=3"]).start();
-    let faults: [(&str, fn() -> Canned, &str); 9] = [
+    let faults: [(_, fn() -> Canned, _); 9] = [
         ("unauthorised", || Canned::Reply(401, "{}".into()), "401 Unauthorized; check the user name"),
         ("unknown", || Canned::Reply(404, "{}".into()), "404 Not Found"),
         ("failing", || Canned::Reply(500, "hunter2".into()), "500 Internal Server Error"),

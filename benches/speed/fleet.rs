@@ -1,0 +1,239 @@
+//! The firmware controller's first fill of a fleet, on a real API server, with recorded replies from Ironic.
+//!
+//! With `PORTCULLIS_BENCH_BMO` set to the path of a baremetal-operator binary, that runs on the same fleet.
+
+use std::{
+    path::Path,
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use harness::{Canned, Cluster, Connection, Process, Replay, Server, conformance_data, read_json};
+use serde_json::{Value, json};
+
+use crate::{
+    BINARY, admission,
+    load::{ADMITTED, percentile, repeat},
+    table,
+};
+
+const MACHINES: [&str; 3] = ["dell-r750-1.8.2", "hpe-dl380a-gen12", "lenovo-sr670v2"];
+const STATUS: &str = "hostfirmwaresettings/status";
+
+#[derive(Clone, Copy)]
+struct Fleet {
+    hosts: usize,
+    shares_namespace: bool,
+}
+
+pub fn run() {
+    measure(&[(1000, true), (1000, false)]);
+}
+
+pub fn run_large() {
+    measure(&[(3500, false)]);
+}
+
+pub fn run_huge() {
+    measure(&[(10_000, true)]);
+}
+
+fn measure(fleets: &[(usize, bool)]) {
+    let Some(data) = conformance_data("firmware") else { return };
+    table::header(
+        "Hosts | Controller | Time s | CPU s | Peak MiB | Status writes | Schema writes | Ironic requests | Writes after a restart",
+    );
+    for &(hosts, shares_namespace) in fleets {
+        let fleet = Fleet { hosts, shares_namespace };
+        fleet.fill_with_portcullis(&data);
+        if let Some(bmo) = std::env::var_os("PORTCULLIS_BENCH_BMO") {
+            fleet.fill_with_bmo(&data, Path::new(&bmo));
+        }
+    }
+}
+
+/// Admission's latency while the controller of the same process fills a fleet.
+pub fn run_admission() {
+    let Some(data) = conformance_data("firmware") else { return };
+    let (fleet, ironic) = (Fleet { hosts: 1000, shares_namespace: true }, replay(&data));
+    let cluster = fleet.create(&data);
+    cluster.namespace("vendors");
+    let mut schema = read_json(data.join("golden/vendors/dell-r750-1.8.2.schema.json"));
+    schema["metadata"] = json!({"namespace": "vendors", "name": schema["metadata"]["name"]});
+    cluster.load(&schema);
+    let review = std::fs::read(data.join("reviews/dell-r750-1.8.2.json")).unwrap();
+    let request = [Connection::head(admission::PATH, review.len()), review].concat();
+
+    let server = start(&cluster, &ironic);
+    let p99_while = |wait: &dyn Fn()| {
+        let (mut connection, is_over) = (Connection::open(server.port, &server.trusted), AtomicBool::new(false));
+        // A trickle, as an API server sends; a flood would measure itself.
+        let goes_on = || (std::thread::sleep(Duration::from_millis(5)), !is_over.load(Relaxed)).1;
+        std::thread::scope(|scope| {
+            let sending = scope.spawn(|| repeat(&mut connection, &request, ADMITTED, goes_on));
+            wait();
+            is_over.store(true, Relaxed);
+            percentile(&mut sending.join().unwrap(), 99).as_secs_f64() * 1e6
+        })
+    };
+    let busy = p99_while(&|| fleet.await_read(&server));
+    std::thread::sleep(Duration::from_secs(5));
+    let idle = p99_while(&|| std::thread::sleep(Duration::from_secs(10)));
+    table::header("Admission p99 µs, idle | During the first fill | Ratio");
+    println!("| {idle:.0} | {busy:.0} | {:.1} |", busy / idle);
+}
+
+/// Node IDs end in the host's number, which chooses its machine.
+pub fn replay(data: &Path) -> Replay {
+    let replies = MACHINES
+        .map(|name| Arc::<str>::from(std::fs::read_to_string(data.join(format!("vendors/{name}.bios.json"))).unwrap()));
+    Replay::start(move |head| {
+        let path = head.split([' ', '?']).nth(1).unwrap_or_default();
+        let small = |reply: Value| Canned::Reply(200, reply.to_string().into());
+        match path.trim_matches('/').split('/').collect::<Vec<_>>()[..] {
+            [_, "nodes", node, "bios"] => Canned::Reply(200, replies[node[24..].parse::<usize>().unwrap() % 3].clone()),
+            // baremetal-operator asks for these too.
+            [_, "nodes", node] => small(json!({"uuid": node, "provision_state": "available"})),
+            [_, "drivers"] => small(json!({"drivers": [{"name": "redfish"}]})),
+            _ => small(
+                json!({"id": "v1", "version": {"id": "v1", "status": "CURRENT", "min_version": "1.1", "version": "1.115"}}),
+            ),
+        }
+    })
+}
+
+fn start(cluster: &Cluster, ironic: &Replay) -> Server {
+    let launch = cluster.install(&["manifests/components/hardware"]).launch(BINARY).args(["--controllers=firmware"]);
+    launch.env("IRONIC_ENDPOINT", format!("http://127.0.0.1:{}/v1/", ironic.port)).start()
+}
+
+fn count(cluster: &Cluster, resource: &str) -> usize {
+    cluster.writes().iter().filter(|write| write.resource == resource).count()
+}
+
+/// A registered host and its empty settings.
+pub fn add_host(cluster: &Cluster, namespace: &str, number: usize) {
+    let metadata = json!({"namespace": namespace, "name": format!("host-{number:05}")});
+    let provisioning = json!({"ID": format!("00000000-0000-4000-8000-{number:012}"), "state": "available"});
+    let status = json!({"errorCount": 0, "errorMessage": "", "operationalStatus": "OK", "poweredOn": true, "provisioning": provisioning});
+    let object = |kind| json!({"apiVersion": "metal3.io/v1alpha1", "kind": kind, "metadata": metadata});
+    let (mut host, mut settings) = (object("BareMetalHost"), object("HostFirmwareSettings"));
+    (host["spec"], host["status"], settings["spec"]) = (json!({"online": true}), status, json!({"settings": {}}));
+    cluster.load(&host);
+    cluster.load(&settings);
+}
+
+impl Fleet {
+    fn create(self, data: &Path) -> Cluster {
+        let cluster = Cluster::start();
+        cluster.install_crds(data.join("crds"));
+        std::thread::scope(|scope| {
+            for first in 0..4 {
+                let cluster = &cluster;
+                scope.spawn(move || {
+                    for number in (first..self.hosts).step_by(4) {
+                        let namespace =
+                            if self.shares_namespace { "default".to_owned() } else { format!("site-{number}") };
+                        cluster.namespace(&namespace);
+                        add_host(cluster, &namespace, number);
+                    }
+                });
+            }
+        });
+        cluster
+    }
+
+    fn await_read(self, server: &Server) {
+        self.wait(|| server.metric("portcullis_firmware_hosts", &["\"valid\""]) as usize);
+    }
+
+    fn wait(self, done: impl Fn() -> usize) {
+        let start = Instant::now();
+        while done() < self.hosts {
+            assert!(start.elapsed() < Duration::from_secs(1800), "only {} hosts were filled", done());
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+
+    fn row(self, name: &str, time: Duration, process: &Process, cluster: &Cluster, ironic: &Replay) -> String {
+        let place = if self.shares_namespace { "in one namespace" } else { "in their own namespaces" };
+        let (time, cpu, peak) = (time.as_secs_f64(), process.cpu().as_secs_f64(), process.peak_mib());
+        let (statuses, schemas, requests) =
+            (count(cluster, STATUS), count(cluster, "firmwareschemas"), ironic.requests("GET"));
+        format!(
+            "| {} {place} | {name} | {time:.1} | {cpu:.2} | {peak:.1} | {statuses} | {schemas} | {requests} |",
+            self.hosts
+        )
+    }
+
+    fn fill_with_portcullis(self, data: &Path) {
+        let (cluster, ironic) = (self.create(data), replay(data));
+        let server = start(&cluster, &ironic);
+        let began = Instant::now();
+        self.await_read(&server);
+        let time = began.elapsed();
+        // The last batch of owners is part of the cost.
+        std::thread::sleep(Duration::from_secs(4));
+        let (row, writes) = (self.row("portcullis", time, &server.process, &cluster, &ironic), cluster.writes().len());
+
+        server.stop();
+        let server = start(&cluster, &ironic);
+        self.await_read(&server);
+        std::thread::sleep(Duration::from_secs(4));
+        println!("{row} {} (peak {:.1} MiB) |", cluster.writes().len() - writes, server.process.peak_mib());
+    }
+
+    fn fill_with_bmo(self, data: &Path, binary: &Path) {
+        let (cluster, ironic) = (self.create(data), replay(data));
+        // It watches further kinds, and exits if they are missing.
+        for kind in [
+            "HostFirmwareComponents",
+            "HostUpdatePolicy",
+            "PreprovisioningImage",
+            "BMCEventSubscription",
+            "HardwareData",
+            "DataImage",
+        ] {
+            cluster.create(&loose_crd(kind)).unwrap();
+        }
+        cluster.kubectl_ok(&["create", "serviceaccount", "bmo"], "");
+        cluster.kubectl_ok(
+            &["create", "clusterrolebinding", "bmo", "--clusterrole=cluster-admin", "--serviceaccount=default:bmo"],
+            "",
+        );
+        let mut command = Command::new(binary);
+        command.env_clear().env("KUBECONFIG", cluster.kubeconfig_of("default", "bmo", cluster.port));
+        command.env("IRONIC_ENDPOINT", format!("http://127.0.0.1:{}/v1/", ironic.port));
+        command.envs(["DEPLOY_KERNEL_URL", "DEPLOY_RAMDISK_URL"].map(|name| (name, "http://127.0.0.1/unused")));
+        command.args(["-webhook-port=0", "-metrics-addr=0", "-health-addr=0"]);
+        if !self.shares_namespace {
+            command.args(["-kube-api-qps=1000", "-kube-api-burst=1000"]);
+        }
+        let (bmo, began) = (Process::spawn(&mut command, cluster.folder().join("bmo.log")), Instant::now());
+        self.wait(|| {
+            assert!(began.elapsed() < Duration::from_secs(30) || ironic.requests("/bios") > 0, "{}", bmo.last_words());
+            ironic.requests("/bios")
+        });
+        self.wait(|| cluster.writes().iter().filter(|write| write.resource == STATUS && write.code == 200).count());
+        println!("{} |", self.row("baremetal-operator", began.elapsed(), &bmo, &cluster, &ironic));
+    }
+}
+
+fn loose_crd(kind: &str) -> Value {
+    let plural = match kind.to_lowercase() {
+        name if name.ends_with('y') => name.replace("policy", "policies"),
+        name if name.ends_with(['s', 'a']) => name,
+        name => name + "s",
+    };
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version =
+        json!({"name": "v1alpha1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.metal3.io")},
+        "spec": {"group": "metal3.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
+    })
+}
