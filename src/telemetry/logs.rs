@@ -22,9 +22,9 @@ pub struct Flags {
     #[arg(long)]
     zap_devel: bool,
     /// Shape of a line [default: json, or console with --zap-devel]
-    #[arg(long, value_name = "ENCODER")]
+    #[arg(long, value_name = "ENCODER", alias = "logformat")]
     zap_encoder: Option<Encoder>,
-    /// debug, info, error, panic, or a verbosity above 0 [default: info, or debug with --zap-devel]
+    /// trace, debug, info, warn, error, panic, or a verbosity above 0 [default: info, or debug with --zap-devel]
     #[arg(long, value_name = "LEVEL", value_parser = level, alias = "loglevel")]
     zap_log_level: Option<LevelFilter>,
     /// Has no effect: errors carry their causes instead of a stack trace
@@ -38,6 +38,7 @@ pub struct Flags {
 #[derive(clap::ValueEnum, Clone, Copy)]
 enum Encoder {
     Json,
+    #[value(alias = "text")]
     Console,
 }
 
@@ -55,10 +56,11 @@ fn level(text: &str) -> Result<LevelFilter, &'static str> {
     match (text.to_ascii_lowercase().as_str(), text.parse::<u32>()) {
         ("panic", _) => Ok(LevelFilter::OFF),
         ("error", _) => Ok(LevelFilter::ERROR),
+        ("warn" | "warning", _) => Ok(LevelFilter::WARN),
         ("info", _) => Ok(LevelFilter::INFO),
         ("debug", _) | (_, Ok(1)) => Ok(LevelFilter::DEBUG),
         ("trace", _) | (_, Ok(2..)) => Ok(LevelFilter::TRACE),
-        _ => Err("possible values: debug, info, error, panic, or an integer above 0"),
+        _ => Err("possible values: trace, debug, info, warn, error, panic, or an integer above 0"),
     }
 }
 
