@@ -34,6 +34,11 @@ impl Event {
     pub fn warning(reason: &'static str, note: impl Into<String>) -> Self {
         Self { is_warning: true, reason, note: note.into() }
     }
+
+    /// For a write that the API server will go on refusing until a person steps in.
+    pub fn of_refusal(error: &ApiError) -> Option<Self> {
+        matches!(error.code, Some(400 | 403 | 422)).then(|| Self::warning("WriteRefused", error.to_string()))
+    }
 }
 
 /// The object that an event is about.

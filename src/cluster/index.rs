@@ -1,7 +1,8 @@
 //! Finds cached objects by something other than their name.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    borrow::Borrow,
+    collections::{BTreeSet, HashMap, hash_map::Entry},
     hash::Hash,
     sync::Arc,
 };
@@ -12,7 +13,7 @@ use super::{Cache, Cached, Key, Stored};
 
 /// Follows its cache until it is dropped. Cloning shares it.
 #[derive(Clone)]
-pub struct Index<V>(Arc<RwLock<HashMap<V, BTreeSet<Key>>>>);
+pub struct Index<V>(Arc<RwLock<MultiMap<V, Key>>>);
 
 impl<V: Hash + Eq + Send + Sync + 'static> Index<V> {
     /// Files each object of `cache` under the values that `values` gives for it.
@@ -22,13 +23,11 @@ impl<V: Hash + Eq + Send + Sync + 'static> Index<V> {
         cache.follow(move |old, new| {
             let Some(shared) = shared.upgrade() else { return false };
             let mut keys = shared.write();
-            for (value, old) in old.into_iter().flat_map(|old| values(old).into_iter().map(move |value| (value, old))) {
-                if keys.get_mut(&value).is_some_and(|filed| filed.remove(&old.key) && filed.is_empty()) {
-                    keys.remove(&value);
-                }
+            if let Some(old) = old {
+                values(old).iter().for_each(|value| keys.remove(value, &old.key));
             }
             if let Some(new) = new {
-                values(new).into_iter().for_each(|value| _ = keys.entry(value).or_default().insert(new.key.clone()));
+                values(new).into_iter().for_each(|value| keys.insert(value, new.key.clone()));
             }
             true
         });
@@ -37,10 +36,93 @@ impl<V: Hash + Eq + Send + Sync + 'static> Index<V> {
 
     /// In order of namespace and name.
     pub fn get(&self, value: &V) -> Vec<Key> {
-        self.0.read().get(value).into_iter().flatten().cloned().collect()
+        self.0.read().get(value).cloned().collect()
     }
 
     pub fn count(&self, value: &V) -> usize {
-        self.0.read().get(value).map_or(0, BTreeSet::len)
+        self.0.read().count(value)
+    }
+}
+
+/// A set of keys for each value.
+pub struct MultiMap<V, K>(HashMap<V, Keys<K>>);
+
+/// Most values have one key, for which a set would take half a kilobyte.
+enum Keys<K> {
+    One(K),
+    Many(BTreeSet<K>),
+}
+
+impl<V, K> Default for MultiMap<V, K> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+impl<V: Hash + Eq, K: Ord + Clone> MultiMap<V, K> {
+    pub fn insert(&mut self, value: V, key: K) {
+        match self.0.entry(value) {
+            Entry::Vacant(vacant) => _ = vacant.insert(Keys::One(key)),
+            Entry::Occupied(mut filed) => match filed.get_mut() {
+                Keys::One(only) if *only == key => {}
+                Keys::One(only) => *filed.get_mut() = Keys::Many([only.clone(), key].into()),
+                Keys::Many(keys) => _ = keys.insert(key),
+            },
+        }
+    }
+
+    pub fn remove(&mut self, value: &V, key: &K) {
+        let was_last = self.0.get_mut(value).is_some_and(|keys| match keys {
+            Keys::One(only) => only == key,
+            Keys::Many(keys) => keys.remove(key) && keys.is_empty(),
+        });
+        if was_last {
+            self.0.remove(value);
+        }
+    }
+
+    /// In order.
+    pub fn get<'m, Q: Hash + Eq + ?Sized>(&'m self, value: &Q) -> impl Iterator<Item = &'m K> + use<'m, Q, V, K>
+    where
+        V: Borrow<Q>,
+    {
+        let (only, many) = match self.0.get(value) {
+            Some(Keys::One(only)) => (Some(only), None),
+            Some(Keys::Many(keys)) => (None, Some(keys)),
+            None => (None, None),
+        };
+        only.into_iter().chain(many.into_iter().flatten())
+    }
+
+    pub fn count(&self, value: &V) -> usize {
+        self.0.get(value).map_or(0, |keys| if let Keys::Many(keys) = keys { keys.len() } else { 1 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(harness::seeded(200))]
+
+        #[test]
+        fn holds_what_a_set_of_pairs_would(steps in prop::collection::vec((any::<bool>(), 0..3u8, 0..3u8), 0..40)) {
+            let (mut map, mut pairs) = (MultiMap::default(), BTreeSet::new());
+            for (inserts, value, key) in steps {
+                if inserts {
+                    map.insert(value, key);
+                    pairs.insert((value, key));
+                } else {
+                    map.remove(&value, &key);
+                    pairs.remove(&(value, key));
+                }
+                let expected: Vec<_> = pairs.iter().filter(|pair| pair.0 == value).map(|pair| &pair.1).collect();
+                prop_assert_eq!((map.count(&value), map.0.contains_key(&value)), (expected.len(), !expected.is_empty()));
+                prop_assert_eq!(Vec::from_iter(map.get(&value)), expected);
+            }
+        }
     }
 }

@@ -3,23 +3,28 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{Key, Kind};
 use crate::json::null_as_default;
 
+/// With every label and annotation.
+pub type Metadata = MetadataWith<BTreeMap<String, String>, BTreeMap<String, String>>;
+
 /// Leaves out `managedFields`, which is large, and `resourceVersion`, which would make every heartbeat a change.
+///
+/// A view that reads few labels or annotations names them in a struct; by default none is kept.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
+#[serde(default, rename_all = "camelCase", bound = "L: Deserialize<'de> + Default, A: Deserialize<'de> + Default")]
+pub struct MetadataWith<L = IgnoredAny, A = IgnoredAny> {
     pub namespace: String,
     pub name: String,
     pub uid: String,
     pub generation: i64,
     #[serde(deserialize_with = "null_as_default")]
-    pub labels: BTreeMap<String, String>,
+    pub labels: L,
     #[serde(deserialize_with = "null_as_default")]
-    pub annotations: BTreeMap<String, String>,
+    pub annotations: A,
     #[serde(deserialize_with = "null_as_default")]
     pub finalizers: Vec<String>,
     #[serde(deserialize_with = "null_as_default")]
@@ -27,7 +32,7 @@ pub struct Metadata {
     pub deletion_timestamp: Option<String>,
 }
 
-impl Metadata {
+impl<L, A> MetadataWith<L, A> {
     pub fn key(&self) -> Key {
         Key::new(&self.namespace, &self.name)
     }

@@ -109,7 +109,7 @@ impl<K: Clone + Hash + Ord + Send + Sync + 'static> Queue<K> {
         item.running = false;
         let (is_wanted, has_timer) = (item.wanted, item.timer.is_some());
         match again_after.unwrap_or(Some(backoff)) {
-            _ if is_wanted => work.ready.push_back((key, Instant::now())),
+            _ if is_wanted => self.line_up(&mut work, key),
             Some(delay) => work.set_timer(key, Instant::now() + delay),
             None if has_timer => {}
             None => _ = work.items.remove(&key),
@@ -123,9 +123,13 @@ impl<K: Clone + Hash + Ord + Send + Sync + 'static> Queue<K> {
         }
         self.meters.adds.inc();
         if !item.running {
-            work.ready.push_back((key, Instant::now()));
-            self.meters.depth.set(work.ready.len() as i64);
+            self.line_up(work, key);
         }
+    }
+
+    fn line_up(&self, work: &mut Work<K>, key: K) {
+        work.ready.push_back((key, Instant::now()));
+        self.meters.depth.set(work.ready.len() as i64);
     }
 }
 

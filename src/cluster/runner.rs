@@ -2,16 +2,22 @@
 
 use std::{collections::BTreeMap, fmt::Display, hash::Hash, panic::AssertUnwindSafe, time::Duration};
 
-use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, future::select_all, stream::FuturesUnordered};
 use prometheus::{Gauge, Histogram, IntCounter, IntCounterVec, IntGauge};
-use tokio::time::{Instant, interval, timeout};
+use tokio::{
+    sync::watch,
+    task::yield_now,
+    time::{Instant, interval, timeout},
+};
 use tracing::{debug, error};
 
-use super::{ApiError, Queue};
+use super::{ApiError, Cache, Cached, Queue, State, cache::Sink};
 use crate::telemetry::Metrics;
 
 /// Each call has its own deadline; this ends a pass that hangs anyway.
 const LONGEST_PASS: Duration = Duration::from_secs(180);
+/// Passes with nothing to write never wait, and watches and Leases share their thread.
+const TURNS_IN_A_ROW: u8 = 32;
 const PASS_BUCKETS: [f64; 14] = [0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 15.0, 60.0];
 
 /// When a key is reconciled again, unless something changes sooner.
@@ -19,6 +25,30 @@ const PASS_BUCKETS: [f64; 14] = [0.0001, 0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0
 pub enum Next {
     OnChange,
     After(Duration),
+}
+
+impl<T: Cached> Cache<T> {
+    /// For [`while_synced`].
+    pub fn states(&self) -> watch::Receiver<State> {
+        self.state_sender().subscribe()
+    }
+}
+
+/// Runs `work` while all these caches can be believed, and starts it anew after each time that one could not.
+///
+/// A cache empties when its CRD goes, and stands still when its permission does. Neither says anything of the objects.
+pub async fn while_synced<F: Future>(mut caches: Vec<watch::Receiver<State>>, work: impl Fn() -> F) {
+    loop {
+        for cache in &mut caches {
+            let _ = cache.wait_for(|state| *state == State::Synced).await;
+        }
+        let lapses = caches.iter_mut().map(|cache| cache.wait_for(|state| *state != State::Synced).map(drop).boxed());
+        tokio::select! {
+            biased;
+            _ = select_all(lapses) => {}
+            _ = async { work().await } => return,
+        }
+    }
 }
 
 impl<K: Clone + Hash + Ord + Display + Send + Sync + 'static> Queue<K> {
@@ -31,7 +61,7 @@ impl<K: Clone + Hash + Ord + Display + Send + Sync + 'static> Queue<K> {
         let (mut passes, mut started) = (FuturesUnordered::new(), BTreeMap::new());
         let mut sampling = interval(Duration::from_secs(1));
         sampling.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
-        loop {
+        for turn in (0..TURNS_IN_A_ROW).cycle() {
             tokio::select! {
                 key = self.next(), if passes.len() < concurrency => {
                     started.insert(key.clone(), Instant::now());
@@ -44,6 +74,9 @@ impl<K: Clone + Hash + Ord + Display + Send + Sync + 'static> Queue<K> {
             self.meters.unfinished.set(ages.clone().fold(0.0, |sum, age| sum + age));
             self.meters.longest.set(ages.fold(0.0, f64::max));
             self.meters.workers.set(passes.len() as i64);
+            if turn == 0 {
+                yield_now().await;
+            }
         }
     }
 
@@ -147,6 +180,14 @@ impl Meters {
     }
 }
 
+/// A replica that has stopped leading has no work in hand.
+impl Drop for Meters {
+    fn drop(&mut self) {
+        [&self.depth, &self.workers].into_iter().for_each(|gauge| gauge.set(0));
+        [&self.unfinished, &self.longest].into_iter().for_each(|gauge| gauge.set(0.0));
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::cell::{Cell, RefCell};
@@ -200,5 +241,57 @@ mod tests {
         });
         timeout(SECOND * 15, running).await.unwrap_err();
         assert_eq!(*starts.borrow(), [0, 1, 12]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_stopped_controller_reports_no_work_in_hand() {
+        let metrics = Metrics::default();
+        let in_hand = || {
+            let page = metrics.render().unwrap();
+            let gauges = page.lines().filter(|line| line.starts_with("workqueue_depth") || line.contains("workers{"));
+            gauges.map(|line| line.rsplit_once(' ').unwrap().1.to_owned()).collect::<Vec<_>>()
+        };
+        let queue = Queue::new("test", &metrics);
+        (0..3).for_each(|key| queue.add(key));
+        timeout(SECOND, queue.run(1, |_| std::future::pending())).await.unwrap_err();
+        assert_eq!(in_hand(), ["1", "2"]);
+        drop(queue);
+        assert_eq!(in_hand(), ["0", "0"]);
+    }
+
+    #[tokio::test]
+    async fn a_long_run_of_passes_that_never_wait_lets_other_tasks_in() {
+        let (queue, finished) = (Queue::new("test", &Metrics::default()), Cell::new(0));
+        (0..5000).for_each(|key| queue.add(key));
+        let running = queue.run(1, async |_| {
+            finished.set(finished.get() + 1);
+            Ok(Next::OnChange)
+        });
+        tokio::select! {
+            biased;
+            _ = running => {}
+            _ = tokio::spawn(async {}) => {}
+        }
+        assert!(finished.get() < 500, "{finished:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_stops_while_a_cache_cannot_be_believed() {
+        let (steady, changing) = (watch::Sender::new(State::Synced), watch::Sender::new(State::Loading));
+        let (ticks, start) = (RefCell::new(Vec::new()), Instant::now());
+        let work = while_synced(vec![steady.subscribe(), changing.subscribe()], async || {
+            for _ in 0..3 {
+                ticks.borrow_mut().push(start.elapsed().as_secs());
+                sleep(SECOND * 2).await;
+            }
+        });
+        let changes = async {
+            for state in [State::Synced, State::NotServed, State::Synced] {
+                sleep(SECOND * 3).await;
+                changing.send_replace(state);
+            }
+        };
+        tokio::join!(work, changes);
+        assert_eq!(*ticks.borrow(), [3, 5, 9, 11, 13]);
     }
 }
