@@ -20,7 +20,7 @@ pub fn run() {
     let schemas = MACHINES.map(|machine| read_json(data.join(format!("golden/vendors/{machine}.schema.json"))));
     let (authority, folder) = (Authority::default(), tempfile::tempdir().unwrap());
     let server = Launch::on_objects(BINARY, &schemas)
-        .args(["--webhooks=firmware,provisioning,ironic,ssp,nodes,certificates"])
+        .args(crate::every_webhook())
         .start();
     let floor = Floor::start(&authority);
     let (opa, opa_port) = start_opa(&peers, &schemas, &authority, folder.path());

@@ -21,6 +21,12 @@ const TOPICS: &[(&str, fn(), bool)] = &[
     ("fleet-10000", fleet::run_huge, false),
 ];
 
+/// Flags that switch on the webhooks of all families.
+fn every_webhook() -> impl Iterator<Item = String> {
+    let webhooks = portcullis::cli::FAMILIES.iter().flat_map(|family| family.webhooks);
+    webhooks.map(|webhook| format!("--webhooks={}", webhook.switch))
+}
+
 fn main() {
     let words: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     if let [first, rest @ ..] = words.as_slice()
