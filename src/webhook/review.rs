@@ -144,6 +144,11 @@ impl<'a> Review<'a> {
         Self { json, kind, purpose, subject: OnceLock::new() }
     }
 
+    /// The length of its JSON, in bytes.
+    pub fn size(&self) -> usize {
+        self.json.len()
+    }
+
     /// Reads the request, with both objects as `O`. Whatever `O` leaves out is skipped, not copied.
     pub fn decode<O: Deserialize<'a>>(&self) -> Result<Request<'a, O>, Failure> {
         self.decode_pair()
