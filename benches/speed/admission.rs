@@ -19,9 +19,7 @@ pub fn run() {
     let (Some(data), Some(peers)) = (conformance_data("firmware"), conformance_data("peers")) else { return };
     let schemas = MACHINES.map(|machine| read_json(data.join(format!("golden/vendors/{machine}.schema.json"))));
     let (authority, folder) = (Authority::default(), tempfile::tempdir().unwrap());
-    let server = Launch::on_objects(BINARY, &schemas)
-        .args(crate::every_webhook())
-        .start();
+    let server = Launch::on_objects(BINARY, &schemas).args(crate::every_webhook()).start();
     let floor = Floor::start(&authority);
     let (opa, opa_port) = start_opa(&peers, &schemas, &authority, folder.path());
     let (processes, trusted) = ([&floor.process, &server.process, &opa], authority.pem());

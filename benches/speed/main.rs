@@ -4,9 +4,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
+mod end_to_end;
 mod fleet;
 mod floor;
 mod load;
+mod odd_input;
 mod table;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
@@ -15,6 +17,8 @@ const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
 const TOPICS: &[(&str, fn(), bool)] = &[
     // The quickest first.
     ("admission", admission::run, true),
+    ("odd-input", odd_input::run, true),
+    ("end-to-end", end_to_end::run, true),
     ("fleet", fleet::run, true),
     ("fleet-admission", fleet::run_admission, true),
     ("fleet-3500", fleet::run_large, false),
