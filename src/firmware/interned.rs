@@ -1,6 +1,10 @@
 //! Holds equal values once. A fleet has thousands of schemas and only a few kinds of machine.
 
-use std::{collections::HashSet, hash::Hash, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, Hash, RandomState},
+    sync::Arc,
+};
 
 use parking_lot::Mutex;
 
@@ -31,6 +35,37 @@ impl<T: Hash + Eq> Interner<T> {
         let shared = Arc::new(value);
         table.values.insert(shared.clone());
         shared
+    }
+}
+
+/// Remembers what was made from recent inputs, so that the thousandth machine of a model costs one hash.
+pub struct Recent<V> {
+    /// Its key is secret and random, so nobody can make two inputs collide.
+    hasher: RandomState,
+    made: Mutex<HashMap<u64, V>>,
+}
+
+/// More models than a fleet has. Past it, everything is forgotten.
+const MOST_RECENT: usize = 64;
+
+impl<V> Default for Recent<V> {
+    fn default() -> Self {
+        Self { hasher: RandomState::new(), made: Mutex::default() }
+    }
+}
+
+impl<V: Clone> Recent<V> {
+    pub fn get_or_make(&self, input: impl Hash, make: impl FnOnce() -> V) -> V {
+        let hash = self.hasher.hash_one(input);
+        if let Some(known) = self.made.lock().get(&hash) {
+            return known.clone();
+        }
+        let (value, mut made) = (make(), self.made.lock());
+        if made.len() >= MOST_RECENT {
+            made.clear();
+        }
+        made.insert(hash, value.clone());
+        value
     }
 }
 

@@ -1,15 +1,19 @@
 //! A machine's BIOS as Ironic reports it, turned into what Metal3 stores. Pure.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, hash::Hash, sync::LazyLock};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use serde::Deserialize;
 
 use super::{
     api::Current,
+    interned::Recent,
     schema::{Rule, Schema, Type},
 };
 use crate::json::{SortedMap, Text, null_as_default};
+
+/// Each with its name.
+static SCHEMAS: LazyLock<Recent<(Schema, String)>> = LazyLock::new(Recent::default);
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Reading<'a> {
@@ -50,24 +54,42 @@ impl<'a> Reading<'a> {
         let reply: Reply = serde_json::from_str(json)?;
         let settings: SortedMap<Setting> =
             reply.bios.into_iter().map(|setting| (setting.name.0.clone(), setting)).collect();
-        let schema_name = schema_name(&settings);
-        let (mut current, mut passwords, mut rules) = (Vec::new(), Vec::new(), Vec::new());
-        for (Text(name), setting) in settings.into_entries().filter(|(name, _)| !name.contains("Password")) {
+        let descriptions: Vec<_> = settings.iter().map(|(_, setting)| setting.description()).collect();
+        let (schema, schema_name) = SCHEMAS.get_or_make(descriptions, || (schema(&settings), schema_name(&settings)));
+        let mut passwords = Vec::new();
+        let shown = settings.into_entries().filter(|(name, _)| !name.contains("Password"));
+        let current = shown.map(|(Text(name), setting)| {
             let is_password = setting.attribute_type.as_deref() == Some("Password");
             passwords.extend(is_password.then(|| name.to_string()));
-            rules.extend(setting.rule().map(|rule| (name.clone(), rule)));
-            current.push((name, setting.value.filter(|_| !is_password).unwrap_or_default()));
-        }
-        Ok(Self {
-            current: current.into_iter().collect(),
-            passwords,
-            schema: SortedMap::from_iter(rules).into(),
-            schema_name,
-        })
+            (name, setting.value.filter(|_| !is_password).unwrap_or_default())
+        });
+        Ok(Self { current: current.collect(), passwords, schema, schema_name })
     }
 }
 
+fn schema(settings: &SortedMap<Setting>) -> Schema {
+    let shown = settings.iter().filter(|(name, _)| !name.contains("Password"));
+    SortedMap::from_iter(shown.filter_map(|(name, setting)| Some((name, setting.rule()?)))).into()
+}
+
 impl Setting<'_> {
+    /// All but the value.
+    fn description(&self) -> impl Hash {
+        let Self {
+            name,
+            value: _,
+            attribute_type,
+            allowable_values,
+            lower_bound,
+            upper_bound,
+            min_length,
+            max_length,
+            read_only,
+            unique,
+        } = self;
+        (name, attribute_type, allowable_values, [lower_bound, upper_bound, min_length, max_length], read_only, unique)
+    }
+
     /// `None` for a password, and for a type that the CRD does not take. BMO would refuse to set either.
     fn rule(&self) -> Option<Rule> {
         let attribute_type = match self.attribute_type.as_deref().unwrap_or_default() {
