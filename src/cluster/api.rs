@@ -11,7 +11,7 @@ use prometheus::IntCounterVec;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Key, Kind};
+use super::{Key, Kind, watch::WATCH_SECONDS};
 use crate::{
     telemetry::Metrics,
     text::{json_fault, printable, shortened},
@@ -20,6 +20,7 @@ use crate::{
 const FIELD_MANAGER: &str = "portcullis";
 /// Above the 10 s that a webhook on the way may take.
 const DEADLINE: Duration = Duration::from_secs(15);
+const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 const JSON: &str = "application/json";
 
 /// Which cluster to talk to, in kubectl's words.
@@ -101,6 +102,8 @@ impl Api {
             }
         };
         config.connect_timeout = Some(Duration::from_secs(5));
+        // A cut kills every pooled connection at once. Without this, each would cost a watch its whole silence in turn.
+        (config.read_timeout, config.reset_reader_on_write) = (Some(LONGEST_SILENCE), true);
         // Callers retry with their own backoff, and admission must not wait.
         config.default_retry = false;
         let agent = concat!("portcullis/", env!("CARGO_PKG_VERSION"));

@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tracing::{debug, info, warn};
 
 use super::{
@@ -21,8 +21,7 @@ use super::{
 /// A page is held whole while it is read, and one object can be 200 kB.
 const PAGE_SIZE: u32 = 25;
 /// The API server ends each watch after this long, so a longer silence means a dead connection.
-const WATCH_SECONDS: u32 = 30;
-const PAGE_DEADLINE: Duration = Duration::from_secs(30);
+pub(super) const WATCH_SECONDS: u32 = 30;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
@@ -66,26 +65,15 @@ impl Watch {
             ..watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS)
         };
         let start = || watcher::watcher(objects.clone(), config.clone()).boxed();
-        let (mut events, mut is_listing, mut streak) = (start(), true, Streak::default());
-        loop {
-            // The watcher gives up on a silent watch by itself, but would wait for a page for ever.
-            let event = if is_listing { timeout(PAGE_DEADLINE, events.next()).await } else { Ok(events.next().await) };
-            let failure = match event {
-                Ok(Some(Ok(event))) => {
-                    is_listing = matches!(event, Event::Init | Event::InitApply(_));
-                    deliver(event, &*cache);
-                    continue;
-                }
-                Ok(Some(Err(error))) => Failure::of(&error),
-                Ok(None) => return,
-                Err(late) => Failure { code: None, was_listing: true, message: late.to_string() },
-            };
+        let (mut events, mut streak) = (start(), Streak::default());
+        while let Some(event) = events.next().await {
+            let Err(failure) = event.map(|event| deliver(event, &*cache)).map_err(Failure::of) else { continue };
             let code = failure.code.map_or("error".to_owned(), |code| code.to_string());
             api.watch_failures.with_label_values(&[self.kind.to_string(), code]).inc();
             let (pause, is_news) = streak.add(failure.code);
             self.note(&failure, is_news, &*cache);
             // Asking again for a version that was refused may never work, as after a restore from a backup.
-            if failure.was_listing || failure.code.is_some_and(|code| code != 429) {
+            if failure.code.is_some_and(|code| code != 429) {
                 events = start();
             }
             sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
@@ -108,9 +96,13 @@ impl Watch {
                     let (namespace, name) = (self.namespace.as_deref().unwrap_or("all"), self.name.as_deref());
                     warn!(%kind, namespace, name, verbs = "list,watch", "waiting for a missing permission");
                 }
-                cache.state_sender().send_replace(State::Forbidden);
+                // A starting API server also refuses until it has read its roles.
+                if failure.was_listing {
+                    cache.state_sender().send_replace(State::Forbidden);
+                }
             }
             (Some(410), _) => debug!(%kind, "the watch expired"),
+            (Some(429), _) => debug!(%kind, "the API server is not ready for the watch"),
             _ if is_news => warn!(%kind, error = failure.message, "the watch failed; the cache keeps what it has"),
             _ => {}
         }
@@ -135,9 +127,9 @@ struct Failure {
 }
 
 impl Failure {
-    fn of(error: &watcher::Error) -> Self {
+    fn of(error: watcher::Error) -> Self {
         use watcher::Error::{InitialListFailed, WatchError, WatchStartFailed};
-        let code = match error {
+        let code = match &error {
             InitialListFailed(kube::Error::Api(status))
             | WatchStartFailed(kube::Error::Api(status))
             | WatchError(status) => Some(status.code),
