@@ -39,7 +39,7 @@ spec:
           # Components append to both lists.
           args:
             - --webhooks=firmware
-            - --controllers=none
+            - --controllers=firmware
             - --leader-elect
           env:
             - name: POD_NAMESPACE

@@ -22,7 +22,7 @@ pub struct ServeFlags {
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "firmware")]
     webhooks: Vec<String>,
     /// Any of firmware, ironic, ssp, nodes, certificates, or none
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "none")]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "firmware")]
     controllers: Vec<String>,
     /// Change nothing, for a first rollout: denials become warnings, and no controller runs
     #[arg(long)]
