@@ -9,6 +9,7 @@ mod fleet;
 mod floor;
 mod load;
 mod odd_input;
+mod rollout;
 mod table;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
@@ -23,6 +24,7 @@ const TOPICS: &[(&str, fn(), bool)] = &[
     ("fleet-admission", fleet::run_admission, true),
     ("fleet-3500", fleet::run_large, false),
     ("fleet-10000", fleet::run_huge, false),
+    ("rollout", rollout::run, false),
 ];
 
 /// Flags that switch on the webhooks of all families.

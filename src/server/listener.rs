@@ -190,3 +190,24 @@ impl Connection {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn keeps_an_idle_connection_for_longer_than_the_api_server_does() {
+        let (mut client, stream) = tokio::io::duplex(1024);
+        let (drain, clock, last_used) = Default::default();
+        tokio::spawn(async { Connection { router: Router::new(), drain, clock, last_used }.serve_http(stream).await });
+        let mut answer = [0; 1024];
+        for _ in 0..3 {
+            client.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+            assert_ne!(client.read(&mut answer).await.unwrap(), 0);
+            sleep(Duration::from_secs(95)).await;
+        }
+        assert_eq!(client.read(&mut answer).await.unwrap(), 0, "but not for ever");
+    }
+}

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{Authority, Cluster, Launch, free_port, repository};
 
-const NAMESPACE: &str = "portcullis-system";
+pub const NAMESPACE: &str = "portcullis-system";
+pub const SERVICE_HOST: &str = "portcullis.portcullis-system.svc";
 
 /// The Service points at `localhost`, so the API server speaks as it does in production and dials no ClusterIP.
 pub struct Installation<'c> {
@@ -65,6 +66,28 @@ impl Installation<'_> {
             .certificate(&self.authority)
     }
 
+    /// The same, but portcullis keeps its own certificate, as it does when shipped.
+    pub fn launch_self_managed(&self, binary: &str) -> Launch {
+        self.launch(binary).without_certificate()
+    }
+
+    /// Names the Secret in which it does.
+    pub fn secret() -> Value {
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": NAMESPACE, "name": "portcullis-tls"}})
+    }
+
+    pub fn secret_file(&self, name: &str) -> Option<String> {
+        self.cluster.get(&Self::secret()).map(|secret| decoded(&secret["data"][name]))
+    }
+
+    /// The `caBundle` of each registered webhook, in PEM.
+    pub fn bundles(&self) -> Vec<String> {
+        let stored: Vec<Value> =
+            self.webhook_configurations().iter().filter_map(|like| self.cluster.get(like)).collect();
+        let webhooks = stored.iter().flat_map(|configuration| configuration["webhooks"].as_array().unwrap());
+        webhooks.map(|webhook| decoded(&webhook["clientConfig"]["caBundle"])).collect()
+    }
+
     /// The shipped webhook configurations, pointed at [`Self::webhook_port`], with no `caBundle`.
     pub fn webhook_configurations(&self) -> Vec<Value> {
         let mut configurations: Vec<Value> =
@@ -76,9 +99,18 @@ impl Installation<'_> {
     }
 
     pub fn register_webhooks(&self) {
+        self.register_webhooks_trusting(&self.authority.pem());
+    }
+
+    /// With no `caBundle`, as shipped.
+    pub fn register_webhooks_for_injection(&self) {
+        self.register_webhooks_trusting("");
+    }
+
+    pub fn register_webhooks_trusting(&self, bundle: &str) {
         for mut configuration in self.webhook_configurations() {
             for webhook in configuration["webhooks"].as_array_mut().unwrap() {
-                webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(self.authority.pem()).into();
+                webhook["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(bundle).into();
             }
             self.cluster.apply(&configuration).unwrap();
         }
@@ -91,6 +123,10 @@ impl Installation<'_> {
         }
         await_admission_cache();
     }
+}
+
+fn decoded(base64: &Value) -> String {
+    String::from_utf8(BASE64_STANDARD.decode(base64.as_str().unwrap_or_default()).unwrap()).unwrap()
 }
 
 /// The API server learns of its webhooks through a watch, and offers no way to ask whether it has.

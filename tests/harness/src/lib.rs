@@ -3,12 +3,14 @@
 mod cluster;
 mod connection;
 mod control_plane;
+mod handshake;
 mod install;
 mod ironic;
 mod pki;
 mod process;
 mod proxy;
 mod replay;
+mod rollout;
 mod server;
 
 use std::{
@@ -19,12 +21,14 @@ use std::{
 
 pub use cluster::{Cluster, Refused, Write};
 pub use connection::Connection;
-pub use install::Installation;
+pub use handshake::{Agreed, Offer};
+pub use install::{Installation, NAMESPACE, SERVICE_HOST};
 pub use ironic::Ironic;
 pub use pki::{Authority, Pair};
 pub use process::{Process, free_port};
 pub use proxy::Proxy;
 pub use replay::{Canned, Replay};
+pub use rollout::{Rollout, Tally};
 use serde_json::{Value, json};
 pub use server::{Launch, Server};
 

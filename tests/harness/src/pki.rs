@@ -29,16 +29,23 @@ impl Authority {
 
     /// Valid for loopback and for the shipped Service.
     pub fn issue(&self) -> Pair {
-        self.issue_for(KeyPair::generate().unwrap())
+        self.issue_for(KeyPair::generate().unwrap(), 4096)
     }
 
     pub fn issue_rsa(&self) -> Pair {
-        self.issue_for(KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap())
+        self.issue_for(KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap(), 4096)
     }
 
-    fn issue_for(&self, key: KeyPair) -> Pair {
-        let names = ["localhost", "127.0.0.1", "portcullis.portcullis-system.svc"].map(String::from);
-        let certificate = CertificateParams::new(names).unwrap().signed_by(&key, &self.0).unwrap().pem();
+    /// Valid until the start of `year`.
+    pub fn issue_expiring(&self, year: i32) -> Pair {
+        self.issue_for(KeyPair::generate().unwrap(), year)
+    }
+
+    fn issue_for(&self, key: KeyPair, expiry_year: i32) -> Pair {
+        let names = ["localhost", "127.0.0.1", crate::SERVICE_HOST].map(String::from);
+        let mut params = CertificateParams::new(names).unwrap();
+        params.not_after = rcgen::date_time_ymd(expiry_year, 1, 1);
+        let certificate = params.signed_by(&key, &self.0).unwrap().pem();
         Pair { certificate, key: key.serialize_pem() }
     }
 }

@@ -1,0 +1,166 @@
+//! Caches outlive whatever happens to the API server.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use harness::{Canned, Cluster, Launch, NAMESPACE, Proxy, Replay, Server, eventually_eq, repository};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+
+use crate::{BINARY, PATH, admits_delay, cluster_with_host, delay_review, invalid_write, sample};
+
+const SCHEMAS: &str = "resource=\"firmwareschemas.metal3.io\"";
+
+fn failures(server: &Server, code: u16) -> f64 {
+    server.metric("portcullis_watch_failures_total", &[SCHEMAS, &format!("code=\"{code}\"")])
+}
+
+fn lower_bound(bound: u32) -> Value {
+    json!({"spec": {"schema": {"PowerOnDelay": {"lower_bound": bound}}}})
+}
+
+/// Whether a wrong setting is refused with no call to the API server.
+fn judges_from_its_cache(server: &Server) -> bool {
+    let calls = || server.metric("rest_client_requests_total", &[]);
+    let before = calls();
+    server.review(PATH, &delay_review(1))["status"]["code"] == 422 && calls() == before
+}
+
+#[test]
+fn waits_ready_for_a_missing_permission_and_a_missing_crd() {
+    let cluster = Cluster::start();
+    let installation = cluster.install(&[]);
+    let is_binding =
+        |it: &&Value| it["kind"] == "ClusterRoleBinding" && it["metadata"]["name"] == "portcullis-firmware";
+    let binding = installation.objects.iter().find(is_binding).unwrap();
+    cluster.delete(binding).unwrap();
+    let server = installation.launch(BINARY).start();
+    eventually_eq(|| failures(&server, 403) >= 3.0, true);
+    let log = server.process.log();
+    let complaints = log.lines().filter(|line| line.contains("missing permission") && line.contains("firmwareschemas"));
+    assert!((1..3).contains(&complaints.count()), "{log}");
+    assert_eq!(server.review(PATH, &delay_review(60))["status"]["code"], 503, "never a silent pass");
+
+    cluster.apply(binding).unwrap();
+    eventually_eq(|| failures(&server, 404) >= 1.0, true);
+    assert!(server.is_ready());
+    cluster.install_crds(repository().join("tests/fixtures/firmware/crds"));
+    cluster
+        .create(&json!({"apiVersion": "metal3.io/v1alpha1", "kind": "FirmwareSchema",
+        "metadata": {"namespace": "default", "name": "a-broken-one"}, "spec": {"schema": ["undecodable"]}}))
+        .unwrap();
+    cluster.load(&sample::schema());
+    eventually_eq(|| judges_from_its_cache(&server), true);
+    assert!(server.process.log().contains("a-broken-one"));
+
+    cluster.kubectl_ok(&["delete", "crd", "firmwareschemas.metal3.io"], "");
+    eventually_eq(|| admits_delay(&server, 1), true);
+}
+
+#[test]
+fn answers_from_its_cache_through_a_restart_a_silent_cut_and_an_expired_watch() {
+    let cluster = cluster_with_host(&[]);
+    let (mut installation, proxy) = (cluster.install(&[]), Proxy::to(cluster.port));
+    let direct = installation.launch(BINARY).start();
+    installation.register_webhooks();
+    installation.kubeconfig = cluster.kubeconfig_of(NAMESPACE, "portcullis", proxy.port);
+    let cut_off = installation.launch(BINARY).webhook_port(harness::free_port()).start();
+
+    proxy.cut();
+    let lists = AtomicUsize::new(0);
+    let forgets_the_first_list = Replay::start(move |_| {
+        if lists.fetch_add(1, Relaxed) == 0 {
+            std::thread::sleep(std::time::Duration::MAX);
+        }
+        Canned::Reply(404, "".into())
+    });
+    let kubeconfig = kubeconfig_for(forgets_the_first_list.port);
+    let late = on_stand_in(&kubeconfig).spawn();
+    cluster.patch(&sample::schema(), &lower_bound(100)).unwrap();
+    std::thread::scope(|threads| {
+        // A new API server knows nothing of the changes before its start.
+        let restart = threads.spawn(|| cluster.restart_api_server());
+        while !restart.is_finished() {
+            assert!(!admits_delay(&direct, 1) && direct.is_ready());
+            assert!(admits_delay(&cut_off, 70) && !admits_delay(&cut_off, 1) && cut_off.is_ready());
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+    });
+    eventually_eq(|| invalid_write(&cluster), 422);
+
+    proxy.mend();
+    eventually_eq(|| late.is_ready(), true);
+    eventually_eq(|| admits_delay(&cut_off, 70), false);
+    assert!(failures(&cut_off, 410) >= 1.0);
+    cluster.patch(&sample::schema(), &lower_bound(10)).unwrap();
+    for server in [&direct, &cut_off] {
+        eventually_eq(|| admits_delay(server, 10), true);
+    }
+}
+
+/// For a stand-in that speaks plain HTTP on this loopback port.
+pub fn kubeconfig_for(port: u16) -> NamedTempFile {
+    let config = json!({
+        "current-context": "test", "contexts": [{"name": "test", "context": {"cluster": "test"}}],
+        "clusters": [{"name": "test", "cluster": {"server": format!("http://127.0.0.1:{port}")}}],
+    });
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, config.to_string()).unwrap();
+    file
+}
+
+pub fn on_stand_in(kubeconfig: &NamedTempFile) -> Launch {
+    let launch =
+        Launch::new(BINARY).certificate(&Default::default()).args(["--webhooks=firmware", "--controllers=none"]);
+    launch.args(["--kubeconfig".as_ref(), kubeconfig.path().as_os_str()])
+}
+
+/// A page of a list of 10,000 schemas, all changed since the list before. The first is the sample itself.
+fn page_of_schemas(sample: &str, head: &str, version: usize) -> String {
+    let number = |name: &str| Some(head.split_once(name)?.1.split(['&', ' ']).next()?.parse::<usize>().unwrap());
+    let start = number("continue=").unwrap_or(0);
+    let end = 10_000.min(start + number("limit=").unwrap());
+    let items = (start..end).map(|index| {
+        let namespace = if index == 0 { "default".to_owned() } else { format!("site-{index}") };
+        sample
+            .replace(r#""namespace":"default""#, &format!(r#""namespace":"{namespace}","resourceVersion":"{version}""#))
+    });
+    let metadata = json!({"resourceVersion": version.to_string(), "continue": (end < 10_000).then(|| end.to_string())});
+    format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, Vec::from_iter(items).join(","))
+}
+
+#[test]
+fn five_relists_of_10_000_objects_take_no_more_memory_than_the_first_list() {
+    let (expiries, schema) = (Arc::new(AtomicUsize::new(0)), sample::schema().to_string());
+    let (version, wanted) = (AtomicUsize::new(0), expiries.clone());
+    let api_server = Replay::start(move |head| {
+        if !head.contains("/firmwareschemas?") {
+            return Canned::Reply(404, "".into());
+        }
+        if !head.contains("watch=true") {
+            return Canned::Reply(200, page_of_schemas(&schema, head, 1 + version.load(Relaxed)).into());
+        }
+        while version.load(Relaxed) >= wanted.load(Relaxed) {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        version.fetch_add(1, Relaxed);
+        let gone = json!({"type": "ERROR", "object": {"kind": "Status", "status": "Failure", "reason": "Expired", "code": 410}});
+        Canned::Reply(200, format!("{gone}\n").into())
+    });
+    let kubeconfig = kubeconfig_for(api_server.port);
+    let server = on_stand_in(&kubeconfig).start();
+    assert!(judges_from_its_cache(&server));
+    let after_one = server.process.resident_mib();
+
+    for count in 1..=5 {
+        expiries.store(count, Relaxed);
+        eventually_eq(
+            || judges_from_its_cache(&server).then(|| api_server.requests("watch=true")).unwrap() > count,
+            true,
+        );
+    }
+    let peak = server.process.peak_mib();
+    assert!(failures(&server, 410) == 5.0 && peak < after_one + 4.0 && peak < 128.0, "{after_one} MiB, then {peak}");
+}
