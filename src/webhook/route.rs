@@ -23,6 +23,8 @@ pub struct Route {
     /// Each gets its own path and is judged as it was written, so admission never waits for conversion.
     pub versions: &'static [&'static str],
     pub operations: &'static [Operation],
+    /// Further operations that can only be warned of, and so go ahead while portcullis is down.
+    pub advises_on: &'static [Operation],
     /// Admit when portcullis cannot be reached, or cannot reach what it needs.
     pub fails_open: bool,
     pub match_conditions: &'static [MatchCondition],
@@ -32,7 +34,7 @@ impl Route {
     /// Fails closed, for CREATE and UPDATE.
     pub const fn new(phase: Phase, kind: Kind, versions: &'static [&'static str]) -> Self {
         let operations = &[Operation::Create, Operation::Update];
-        Self { phase, kind, versions, operations, fails_open: false, match_conditions: &[] }
+        Self { phase, kind, versions, operations, advises_on: &[], fails_open: false, match_conditions: &[] }
     }
 
     /// The path that controller-runtime would serve.

@@ -28,7 +28,7 @@ fn webhook_configurations_follow_the_table() {
 fn configuration(switch: &str, phase: Phase, routes: &[Route]) -> String {
     let kind = if phase == Phase::Mutate { "Mutating" } else { "Validating" };
     let webhooks: String =
-        routes.iter().flat_map(|route| route.versions.iter().map(|version| webhook(route, version))).collect();
+        routes.iter().flat_map(|route| route.versions.iter().map(|version| entries(route, version))).collect();
     format!(
         "apiVersion: admissionregistration.k8s.io/v1
 kind: {kind}WebhookConfiguration
@@ -40,13 +40,19 @@ webhooks:
     )
 }
 
-fn webhook(route: &Route, version: &str) -> String {
+fn entries(route: &Route, version: &str) -> String {
+    let advice = Route { operations: route.advises_on, fails_open: true, match_conditions: &[], ..*route };
+    let advice = if route.advises_on.is_empty() { String::new() } else { webhook("advice.", &advice, version) };
+    webhook("", route, version) + &advice
+}
+
+fn webhook(prefix: &str, route: &Route, version: &str) -> String {
     let (group, plural, path) = (route.kind.group, route.kind.plural, route.path(version));
     let operations: Vec<String> =
         route.operations.iter().map(|operation| format!("{operation:?}").to_uppercase()).collect();
     let (operations, policy) = (operations.join(", "), if route.fails_open { "Ignore" } else { "Fail" });
     let mut text = format!(
-        "  - name: {plural}.{version}.{group}.portcullis
+        "  - name: {prefix}{plural}.{version}.{group}.portcullis
     admissionReviewVersions: [v1]
     clientConfig:
       service:
