@@ -1,10 +1,41 @@
-use crate::family::Family;
+//! A UUID for each Kubernetes Node that outlives a reinstall, as Dell's csi-baremetal needs.
+//!
+//! Both kinds are called Node. Here the core one is a *machine*, and Dell's, which holds the UUID, is a *record*.
+
+mod admission;
+mod api;
+mod controller;
+mod fleet;
+mod plan;
+mod rules;
+#[cfg(test)]
+mod samples;
+mod settings;
+
+use clap::Args;
+
+use crate::{
+    family::{ControllerEntry, Family, Webhook},
+    webhook::{MatchCondition, Operation, Phase, Route},
+};
 
 pub const FAMILY: Family = Family {
     name: "nodes",
     rule_flags: std::convert::identity,
-    controller_flags: std::convert::identity,
-    webhooks: &[],
+    controller_flags: settings::Flags::augment_args,
+    webhooks: &[Webhook {
+        switch: "nodes",
+        route: Route {
+            advises_on: &[Operation::Delete],
+            match_conditions: &[CHANGES_SPEC],
+            ..Route::new(Phase::Validate, api::RECORD, &["v1"])
+        },
+        build: admission::build,
+    }],
     converters: &[],
-    controller: None,
+    controller: Some(ControllerEntry { lease: "portcullis-nodes", build: controller::build }),
 };
+
+/// Labels and finalizers can be written while portcullis is down.
+const CHANGES_SPEC: MatchCondition =
+    MatchCondition { name: "changes-spec", expression: "oldObject == null || object.?spec != oldObject.?spec" };

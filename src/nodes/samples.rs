@@ -1,0 +1,28 @@
+//! Objects for the unit tests. Addresses are written as `Hostname=w1 InternalIP=1`.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use super::api::{FINALIZER, Machine, Record};
+
+fn pairs(addresses: &str) -> impl Iterator<Item = (&str, &str)> {
+    addresses.split_whitespace().map(|pair| pair.split_once('=').unwrap())
+}
+
+pub fn machine(addresses: &str, metadata: Value) -> Arc<Machine> {
+    let addresses =
+        Vec::from_iter(pairs(addresses).map(|(r#type, address)| json!({"type": r#type, "address": address})));
+    serde_json::from_value(json!({"metadata": metadata, "status": {"addresses": addresses}})).unwrap()
+}
+
+pub fn record(name: &str, id: &str, addresses: &str) -> Record {
+    let addresses = Map::from_iter(pairs(addresses).map(|(r#type, address)| (r#type.to_owned(), address.into())));
+    let metadata = json!({"name": name, "finalizers": [FINALIZER]});
+    serde_json::from_value(json!({"metadata": metadata, "spec": {"UUID": id, "Addresses": addresses}})).unwrap()
+}
+
+pub fn terminating(mut record: Record) -> Record {
+    record.metadata.deletion_timestamp = Some("2026-01-01T00:00:00Z".into());
+    record
+}
