@@ -1,0 +1,203 @@
+//! Carries out the plans.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::ensure;
+use async_trait::async_trait;
+use prometheus::{DEFAULT_BUCKETS, Histogram, IntGaugeVec};
+use serde_json::json;
+use tracing::{info, warn};
+
+use super::{
+    api::{CLUSTER, Cluster, OPERATOR, OperatorConfig, REQUEST, Request},
+    plan::{Plan, Write, plan},
+    wanted::{self, Common},
+};
+use crate::{
+    cluster::{Api, ApiError, Cache, Event, Events, Index, Key, Kind, Next, Queue, Stored, Watch, while_synced},
+    family::{Context, Controller},
+    names::is_dns_label,
+    telemetry::Metrics,
+    text::quoted,
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Certificates", about = None, long_about = None)]
+#[group(skip)]
+pub struct Flags {
+    /// A further name beside "api" in each control plane certificate, such as rh-api
+    #[arg(long, value_name = "HOST", env = "EXTRA_RECORD", default_value = "", hide_default_value = true)]
+    extra_record: String,
+}
+
+pub fn build(context: &Context) -> anyhow::Result<Box<dyn Controller>> {
+    let mut namespaces = Vec::new();
+    for name in context.namespace.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty())
+    {
+        ensure!(is_dns_label(name), "--namespace or WATCH_NAMESPACE holds {}, which is no namespace", quoted(name));
+        namespaces.push(Some(name.to_owned()));
+    }
+    if namespaces.is_empty() {
+        namespaces.push(None);
+    }
+    let api = context.world.cluster()?;
+    let events = Events::new(api.clone(), "portcullis/certificates");
+    Ok(Box::new(Certificates { context: context.clone(), flags: context.flags()?, namespaces, api, events }))
+}
+
+struct Certificates {
+    context: Context,
+    flags: Flags,
+    /// `None` stands for all.
+    namespaces: Vec<Option<String>>,
+    api: Api,
+    events: Events,
+}
+
+/// The objects of one namespace, or of all.
+struct Scope {
+    clusters: Arc<Cache<Cluster>>,
+    requests: Arc<Cache<Request>>,
+    clusters_by_wanted: Index<Key>,
+    requests_by_controller: Index<Key>,
+}
+
+#[async_trait]
+impl Controller for Certificates {
+    async fn run(&self) {
+        let Context { world, metrics, concurrency, .. } = &self.context;
+        let config = world.cache::<OperatorConfig>(Watch::all(Kind::CONFIG_MAP).within(Some(OPERATOR)).named(OPERATOR));
+        let scopes: HashMap<_, _> =
+            self.namespaces.iter().map(Option::as_deref).map(|name| (name, self.scope(name))).collect();
+        let states = scopes.values().flat_map(|scope| [scope.clusters.states(), scope.requests.states()]);
+        while_synced(states.chain([config.states()]).collect(), || async {
+            let (queue, meters) = (Queue::new("certificates", metrics), Meters::new(metrics));
+            for Scope { clusters, requests, clusters_by_wanted, .. } in scopes.values() {
+                queue.follow(clusters, |cluster| [cluster.key.clone()]);
+                let (wanting, all) = (clusters_by_wanted.clone(), clusters.clone());
+                queue.follow(requests, move |request| wanting.get(&request.key).into_iter().chain(controller(request)));
+                queue.follow(&config, move |_| all.all().into_iter().map(|cluster| cluster.key.clone()));
+            }
+            let reconcile = async |key: Key| {
+                let _timer = meters.durations.start_timer();
+                let Some(scope) = scopes.get(&None).or(scopes.get(&Some(&key.namespace))) else {
+                    return Ok(Next::OnChange);
+                };
+                let cluster = scope.clusters.get(&key);
+                meters.show_support(&key, cluster.as_deref());
+                if let Some(cluster) = cluster {
+                    let config = config.get(&Key::new(OPERATOR, OPERATOR));
+                    self.reconcile(scope, &cluster, config.as_ref().map_or("", |config| &config.data.email)).await?;
+                }
+                Ok(Next::OnChange)
+            };
+            queue.run(*concurrency, &reconcile).await;
+        })
+        .await;
+    }
+}
+
+fn controller(request: &Stored<Request>) -> Option<Key> {
+    request.metadata.controller().map(|owner| request.key.sibling(&owner.name))
+}
+
+fn wanted_keys(cluster: &Stored<Cluster>) -> Vec<Key> {
+    wanted::names(cluster).map(|name| cluster.key.sibling(name)).collect()
+}
+
+impl Scope {
+    fn requests_of(&self, cluster: &Stored<Cluster>) -> HashMap<String, Arc<Stored<Request>>> {
+        let mut keys = wanted_keys(cluster);
+        if cluster.metadata.is_terminating() {
+            // Cluster `a` with bundle `b-c` and cluster `a-b` with bundle `c` want one name. An orphan may be either's.
+            keys.retain(|key| self.clusters_by_wanted.count(key) == 1);
+        }
+        keys.extend(self.requests_by_controller.get(&cluster.key));
+        keys.into_iter().filter_map(|key| self.requests.get(&key).map(|request| (key.name, request))).collect()
+    }
+}
+
+impl Certificates {
+    fn scope(&self, namespace: Option<&str>) -> Scope {
+        let clusters = self.context.world.cache(Watch::all(CLUSTER).within(namespace));
+        let requests = self.context.world.cache(Watch::all(REQUEST).within(namespace));
+        let clusters_by_wanted = Index::new(&clusters, wanted_keys);
+        let requests_by_controller = Index::new(&requests, |request| Vec::from_iter(controller(request)));
+        Scope { clusters, requests, clusters_by_wanted, requests_by_controller }
+    }
+
+    async fn reconcile(&self, scope: &Scope, cluster: &Stored<Cluster>, email: &str) -> Result<(), ApiError> {
+        let (api, requests) = (&self.api, scope.requests_of(cluster));
+        let by_name = requests.iter().map(|(name, request)| (name.as_str(), &request.body)).collect();
+        let common = Common { email, extra_record: &self.flags.extra_record };
+        let Plan { reports, writes, deletions, finalizers, status } = plan(cluster, &by_name, common);
+        for event in &reports {
+            warn!(cluster = %cluster.key, reason = event.reason, "{}", event.note);
+            self.events.publish(cluster.regarding(&CLUSTER), event).await;
+        }
+        let mut outcome = Ok(());
+        for write in writes {
+            let written = match write {
+                Write::Create(request) => api
+                    .create(&REQUEST, &cluster.key.namespace, &request)
+                    .await
+                    .map(|reply| scope.requests.absorb(&reply)),
+                Write::Patch(name, patch) => scope.requests.patch(api, &requests[&name], patch).await,
+            };
+            if let Some(event) = written.as_ref().err().and_then(Event::of_refusal) {
+                self.events.publish(cluster.regarding(&CLUSTER), &event).await;
+            }
+            outcome = outcome.and(written);
+        }
+        outcome?;
+        for request in deletions.iter().map(|name| &requests[name]) {
+            // A revocation cannot be undone, so it must not rest on a cache that lags.
+            scope.clusters.confirm(api, cluster).await?;
+            scope.requests.confirm(api, request).await?;
+            api.delete(&REQUEST, &request.key, &request.uid).await?;
+            info!(cluster = %cluster.key, request = request.key.name, "deleted a request");
+        }
+        if let Some(finalizers) = finalizers {
+            scope.clusters.patch(api, cluster, json!({"metadata": {"finalizers": finalizers}})).await?;
+        }
+        match status {
+            Some(status) => scope.clusters.patch_status(api, cluster, status).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// certman-operator's metrics for this controller, with its constant labels.
+struct Meters {
+    durations: Histogram,
+    limited_support: IntGaugeVec,
+}
+
+impl Meters {
+    fn new(metrics: &Metrics) -> Self {
+        let name = "certman_operator_cluster_deployment_reconcile_duration_seconds";
+        let durations =
+            metrics.histogram(name, "Length of a pass over a ClusterDeployment.", &["name"], DEFAULT_BUCKETS);
+        let limited_support = metrics.gauge(
+            "certman_operator_cluster_in_limited_support",
+            "Whether a ClusterDeployment has the limited-support label.",
+            &["operator", "clusterdeployment_namespace", "clusterdeployment_name"],
+        );
+        Self { durations: durations.with_label_values(&[OPERATOR]), limited_support }
+    }
+
+    fn show_support(&self, key: &Key, cluster: Option<&Stored<Cluster>>) {
+        let labels = [OPERATOR, &key.namespace, &key.name];
+        match cluster {
+            Some(cluster) => self.limited_support.with_label_values(&labels).set(cluster.has_limited_support().into()),
+            None => _ = self.limited_support.remove_label_values(&labels),
+        }
+    }
+}
+
+/// Only the leader keeps these up to date.
+impl Drop for Meters {
+    fn drop(&mut self) {
+        self.limited_support.reset();
+    }
+}
