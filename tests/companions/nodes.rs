@@ -1,0 +1,245 @@
+//! Node identity.
+
+use harness::{Cluster, Launch, eventually, eventually_eq, free_port};
+use serde_json::{Value, json};
+
+use crate::{
+    sample::{ID, RECORD_FINALIZER, machine, record, with},
+    stage::{BINARY, Stage},
+};
+
+const RELEASED: &str = "portcullis/node-id-released";
+
+#[test]
+fn on_one_cluster() {
+    let cluster = Cluster::start();
+    let stage = Stage::new(&cluster, "nodes");
+    for scene in [
+        waits_for_its_crd_and_then_keeps_an_id_through_a_reinstall,
+        a_deleted_record_stays_deleted_until_the_marker_goes,
+        takes_over_without_a_write_and_ignores_heartbeats,
+        trouble_with_some_machines_is_reported_and_holds_up_no_other,
+        a_lagging_cache_brings_back_no_deleted_record,
+        killed_at_any_step_it_gives_each_machine_one_id,
+        two_controllers_at_once_give_each_machine_one_id,
+        admission_names_the_field_and_lets_repairs_pass,
+        deletion_and_bookkeeping_pass_while_portcullis_is_down,
+    ] {
+        scene(&stage);
+        stage.clear();
+    }
+}
+
+fn annotation(stage: &Stage, name: &str, key: &str) -> Option<String> {
+    Some(stage.cluster.get(&machine(name))?["metadata"]["annotations"][key].as_str()?.to_owned())
+}
+
+fn await_id(stage: &Stage, name: &str) -> String {
+    eventually("an ID", || annotation(stage, name, ID))
+}
+
+fn records(stage: &Stage) -> Vec<Value> {
+    stage.cluster.list(&record("any", "w0"))
+}
+
+fn annotated(name: &str, id: &str) -> Value {
+    with(machine(name), json!({"metadata": {"annotations": {ID: id}}}))
+}
+
+fn waits_for_its_crd_and_then_keeps_an_id_through_a_reinstall(stage: &Stage) {
+    let cluster = stage.cluster;
+    let server = stage.launch().args(["-nodeselector=disks:local", "--loglevel=info", "--logformat=text"]).start();
+    let selected = with(machine("w1"), json!({"metadata": {"labels": {"disks": "local"}}}));
+    cluster.load(&machine("w1"));
+    cluster.load(&machine("w2"));
+    cluster.install_crds(harness::repository().join("tests/fixtures/nodes/crds"));
+    cluster.patch(&selected, &selected).unwrap();
+    let id = await_id(stage, "w1");
+    assert_eq!(cluster.get(&record(&id, "w1")).unwrap()["spec"], record(&id, "w1")["spec"]);
+
+    cluster.delete(&selected).unwrap();
+    cluster.create(&selected).unwrap();
+    assert_eq!((await_id(stage, "w1"), records(stage).len()), (id, 1));
+    assert!(server.process.log().contains("\tINFO\tnodes.controller\tcreated a record"));
+}
+
+fn a_deleted_record_stays_deleted_until_the_marker_goes(stage: &Stage) {
+    let (cluster, by_hand) =
+        (stage.cluster, with(record("a", "w1"), json!({"metadata": {"name": "w1", "finalizers": null}})));
+    cluster.load(&with(machine("w1"), json!({"metadata": {"labels": {ID: "a"}}})));
+    cluster.load(&by_hand);
+    let server = stage.run(stage.launch());
+    assert_eq!(await_id(stage, "w1"), "a");
+    assert_eq!(cluster.get(&by_hand).unwrap()["metadata"]["finalizers"], json!([RECORD_FINALIZER]));
+
+    cluster.delete(&by_hand).unwrap();
+    eventually_eq(|| records(stage).len(), 0);
+    drop(server);
+    let _server = stage.run(stage.launch());
+    assert_eq!(
+        (annotation(stage, "w1", ID), annotation(stage, "w1", RELEASED), records(stage).len()),
+        (None, Some("a".into()), 0)
+    );
+
+    cluster.patch(&machine("w1"), &json!({"metadata": {"annotations": {RELEASED: null}}})).unwrap();
+    assert_eq!(await_id(stage, "w1"), "a");
+}
+
+fn takes_over_without_a_write_and_ignores_heartbeats(stage: &Stage) {
+    let cluster = stage.cluster;
+    for object in [annotated("w1", "a"), record("a", "w1"), record("retired", "w2")] {
+        cluster.load(&object);
+    }
+    let before = cluster.writes().len();
+    let server = stage.run(stage.launch());
+    let passes =
+        |result: &[&str]| server.metric("controller_runtime_reconcile_total", &[&["\"nodes\""], result].concat());
+    assert_eq!((passes(&[]), passes(&["success"]), cluster.writes().len()), (3.0, 3.0, before));
+
+    for second in 10..30 {
+        let ready =
+            json!({"type": "Ready", "status": "True", "lastHeartbeatTime": format!("2026-01-01T00:00:{second}Z")});
+        cluster.patch_status(&machine("w1"), &json!({"status": {"conditions": [ready]}})).unwrap();
+    }
+    // This one arrives after all the heartbeats.
+    cluster.create(&with(machine("w3"), json!({"status": null}))).unwrap();
+    eventually("a pass", || (passes(&[]) > 3.0).then_some(()));
+    server.settle();
+    assert_eq!((passes(&[]), cluster.writes().len()), (4.0, before));
+}
+
+fn trouble_with_some_machines_is_reported_and_holds_up_no_other(stage: &Stage) {
+    let cluster = stage.cluster;
+    let clone = with(machine("w1"), json!({"metadata": {"name": "w2"}}));
+    let twice = json!({"type": "Hostname", "address": "w3"});
+    let unpatchable = with(machine("w3"), json!({"status": {"addresses": [twice, twice]}}));
+    for object in [machine("w1"), clone, record("a", "w1"), unpatchable, machine("w4")] {
+        cluster.create(&object).unwrap();
+    }
+    let _server = stage.run(stage.launch());
+    await_id(stage, "w4");
+    assert!(
+        stage.await_event(&machine("w1"), "SeveralMachines").starts_with("record csibmnode-a also matches Node w2;")
+    );
+    assert!(stage.await_event(&machine("w3"), "WriteRefused").contains("Duplicate value"));
+    assert_eq!([annotation(stage, "w1", ID), annotation(stage, "w2", ID)], [None, None]);
+
+    cluster.delete(&machine("w2")).unwrap();
+    assert_eq!(await_id(stage, "w1"), "a");
+}
+
+fn a_lagging_cache_brings_back_no_deleted_record(stage: &Stage) {
+    let before_release = stage.cluster.load(&annotated("w1", "a"));
+    stage.cluster.patch(&machine("w1"), &json!({"metadata": {"annotations": {ID: null, RELEASED: "a"}}})).unwrap();
+    stage.run_behind(&before_release);
+    assert_eq!(records(stage).len(), 0);
+}
+
+const CROWD: usize = 30;
+
+fn load_crowd(stage: &Stage) {
+    (0..CROWD).for_each(|index| _ = stage.cluster.create(&machine(&format!("w{index}"))).unwrap());
+}
+
+fn crowd_with(stage: &Stage, key: &str) -> usize {
+    stage.cluster.list(&machine("w0")).iter().filter(|node| node["metadata"]["annotations"][key].is_string()).count()
+}
+
+fn assert_one_id_each(stage: &Stage) {
+    assert_eq!(records(stage).len(), CROWD);
+    for record in records(stage) {
+        let name = record["spec"]["Addresses"]["Hostname"].as_str().unwrap();
+        assert_eq!(record["spec"]["UUID"], annotation(stage, name, ID).unwrap());
+    }
+}
+
+fn killed_at_any_step_it_gives_each_machine_one_id(stage: &Stage) {
+    load_crowd(stage);
+    assert!(stage.kill_repeatedly(|| crowd_with(stage, ID) == CROWD) > 0);
+    assert_one_id_each(stage);
+
+    records(stage).iter().for_each(|record| _ = stage.cluster.delete(record).unwrap());
+    stage.kill_repeatedly(|| records(stage).is_empty());
+    drop(stage.run(stage.launch()));
+    assert_eq!((records(stage).len(), crowd_with(stage, ID), crowd_with(stage, RELEASED)), (0, 0, CROWD));
+}
+
+fn two_controllers_at_once_give_each_machine_one_id(stage: &Stage) {
+    let servers = [0, 1].map(|_| stage.run(stage.launch().webhook_port(free_port())));
+    load_crowd(stage);
+    eventually_eq(|| crowd_with(stage, ID), CROWD);
+    servers.iter().for_each(harness::Server::settle);
+    assert_one_id_each(stage);
+}
+
+fn admission_names_the_field_and_lets_repairs_pass(stage: &Stage) {
+    let (cluster, none) = (stage.cluster, Value::Null);
+    let addressed = |addresses: Value| {
+        with(with(record("b", "w2"), json!({"spec": null})), json!({"spec": {"UUID": "b", "Addresses": addresses}}))
+    };
+    let twin = with(record("twin", "w1"), json!({"metadata": {"finalizers": null}}));
+    for object in [&annotated("w1", "a"), &record("a", "w1"), &twin] {
+        cluster.load(object);
+    }
+    let _server = stage.without_controller().start();
+    stage.guarded(|| {
+        let causes = |object: Value| cluster.create(&object).unwrap_err().causes();
+        assert_eq!(causes(with(record("b", "w2"), json!({"spec": {"UUID": "B"}}))), ["spec.UUID: UnusableID"]);
+        assert_eq!(causes(with(record("b", "w2"), json!({"spec": {"UUID": "a"}}))), ["spec.UUID: DuplicateID"]);
+        assert_eq!(causes(addressed(json!({}))), ["spec.Addresses: Required"]);
+        assert_eq!(causes(addressed(json!({"Hostname": ""}))), ["spec.Addresses[Hostname]: Required"]);
+        assert_eq!(causes(addressed(json!({"InternalIP": "192.0.2.1"}))), ["spec.Addresses: SameMachine"; 2]);
+        assert_eq!(causes(record("b", "w1")), ["spec.Addresses[Hostname]: SameMachine"; 2]);
+        assert_eq!(cluster.patch(&twin, &json!({"spec": {"UUID": "c"}})).unwrap_err().causes(), ["spec.UUID: Immutable"]);
+
+        let half_repaired = stage.send("patch", &twin, &json!({"spec": {"Addresses": {"InternalIP": "192.0.2.9"}}}));
+        assert!(half_repaired.unwrap()[0].starts_with("spec.Addresses[Hostname]: record csibmnode-a already has"));
+        assert_eq!(stage.send("delete", &twin, &none), Ok(vec![]));
+        assert_eq!(
+            stage.send("create", &addressed(json!({"HostName": "w2", "InternalIP": "192.0.2.1"})), &none).unwrap(),
+            [
+                "spec.Addresses[HostName]: is no type of Node address; did you mean Hostname?",
+                "spec.Addresses: the CSI node service finds its record by Hostname; add the Node's name as Hostname",
+                "spec.Addresses[InternalIP]: record csibmnode-a also has InternalIP 192.0.2.1; correct it if it is stale",
+            ]
+        );
+        assert!(stage.send("delete", &record("a", "w1"), &none).unwrap()[0].contains("Node w1 still matches"));
+    });
+}
+
+fn deletion_and_bookkeeping_pass_while_portcullis_is_down(stage: &Stage) {
+    let (cluster, record) = (stage.cluster, record("a", "w1"));
+    cluster.load(&record);
+    let server = stage.without_controller().start();
+    stage.guarded(|| {
+        drop(server);
+        assert_eq!(cluster.patch(&record, &json!({"spec": {"UUID": "b"}})).unwrap_err().code(), 500);
+        cluster.create(&machine("w1")).unwrap();
+        cluster.delete(&record).unwrap();
+        cluster.patch(&record, &json!({"metadata": {"finalizers": null}})).unwrap();
+    });
+    assert_eq!(cluster.get(&record), None);
+}
+
+#[test]
+fn settings_that_cannot_work_stop_start_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let kubeconfig = folder.path().join("kubeconfig");
+    let cluster = json!({"name": "none", "cluster": {"server": format!("http://127.0.0.1:{}", free_port())}});
+    let context = json!({"name": "none", "context": {"cluster": "none"}});
+    std::fs::write(
+        &kubeconfig,
+        json!({"clusters": [cluster], "contexts": [context], "current-context": "none"}).to_string(),
+    )
+    .unwrap();
+    for (flag, complaint) in [
+        ("--nodeselector=disks=local", "--nodeselector must be one label written as KEY:VALUE"),
+        ("--nodeselector=a:b:c", "--nodeselector must be one label written as KEY:VALUE"),
+        ("--useexternalannotation", "needs an annotation's key in --nodeidannotation"),
+        ("--namespace=one,Two", "holds \"Two\", which is no namespace"),
+    ] {
+        let flags = ["--webhooks=none", "--controllers=nodes,certificates", flag, "--kubeconfig"];
+        let (code, output) = Launch::new(BINARY).args(flags).args([&kubeconfig]).fail();
+        assert!(code == 1 && output.contains(complaint), "{output}");
+    }
+}

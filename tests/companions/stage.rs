@@ -1,0 +1,163 @@
+//! One family's component on a cluster that many scenes share.
+
+use std::{path::Path, time::Duration};
+
+use harness::{Cluster, Installation, Launch, Refused, Server, Write, eventually, eventually_eq};
+use portcullis::{
+    cli,
+    cluster::{Api, Connection, StoredObjects, World},
+    family::Context,
+    tasks::Tasks,
+    telemetry::Metrics,
+};
+use serde_json::{Value, json};
+
+use crate::sample;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
+
+pub struct Stage<'c> {
+    pub cluster: &'c Cluster,
+    pub installation: Installation<'c>,
+    family: &'static str,
+}
+
+impl<'c> Stage<'c> {
+    pub fn new(cluster: &'c Cluster, family: &'static str) -> Self {
+        Self { cluster, installation: cluster.install(&[&format!("manifests/components/{family}")]), family }
+    }
+
+    pub fn with_crds(self, folder: &Path) -> Self {
+        self.cluster.install_crds(folder.join("crds"));
+        self
+    }
+
+    pub fn with_own_crds(self) -> Self {
+        let fixtures = harness::repository().join("tests/fixtures").join(self.family);
+        self.with_crds(&fixtures)
+    }
+
+    pub fn launch(&self) -> Launch {
+        self.installation.launch(BINARY)
+    }
+
+    pub fn without_controller(&self) -> Launch {
+        let installation = &self.installation;
+        Launch::new(BINARY)
+            .args([&format!("--webhooks={}", self.family), "--controllers=none", "--kubeconfig"])
+            .args([&installation.kubeconfig])
+            .webhook_port(installation.webhook_port)
+            .certificate(&installation.authority)
+    }
+
+    /// Returns once the controller has done all that it has to.
+    pub fn run(&self, launch: Launch) -> Server {
+        let server = launch.start();
+        let label = format!("controller=\"{}\"", self.family);
+        let has_begun = || server.metric("controller_runtime_max_concurrent_reconciles", &[&label]) > 0.0;
+        eventually("the controller to begin", || has_begun().then_some(()));
+        server.settle();
+        server
+    }
+
+    /// Runs the controller in this process, on a cache that still holds `outdated`, until it has met a conflict.
+    pub fn run_behind(&self, outdated: &Value) {
+        let (mut objects, metrics) = (StoredObjects::default(), Metrics::default());
+        objects.insert(outdated);
+        let connection = Connection { kubeconfig: Some(self.installation.kubeconfig.clone()), context: None };
+        let matches = cli::command().get_matches_from(["portcullis", "serve"]).remove_subcommand().unwrap().1;
+        let family = cli::FAMILIES.iter().find(|family| family.name == self.family).unwrap();
+        let conflict = async {
+            while metrics.render().unwrap().lines().all(|line| !line.contains("\"requeue\"") || line.ends_with(" 0")) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            let api = Api::connect(&connection, &metrics).await.unwrap();
+            let (world, metrics) = (World::of_cluster_with_files(api, Tasks::here(), objects), metrics.clone());
+            let context = Context { world, metrics, matches, own_namespace: None, namespace: None, concurrency: 1 };
+            let controller = (family.controller.as_ref().unwrap().build)(&context).unwrap();
+            tokio::select! {
+                () = controller.run() => panic!("the controller ended"),
+                met = tokio::time::timeout(Duration::from_secs(60), conflict) => met.expect("no conflict"),
+            }
+        });
+    }
+
+    /// Runs `scene` with the webhooks in force.
+    pub fn guarded(&self, scene: impl FnOnce()) {
+        let mut invalid = if self.family == "nodes" { sample::record("probe", "w0") } else { sample::request("probe") };
+        invalid["spec"] =
+            json!({"acmeDNSDomain": "", "certificateSecret": {}, "dnsNames": [], "email": "", "platform": {}});
+        let path = format!("{}?dryRun=All&fieldValidation=Ignore", self.cluster.collection_path(&invalid));
+        let refusal =
+            || self.cluster.request("POST", &path, "application/json", &invalid).0.err().map(|why| why.code());
+        self.installation.register_webhooks();
+        eventually_eq(refusal, Some(422));
+        scene();
+        self.installation.unregister_webhooks();
+        eventually_eq(refusal, None);
+    }
+
+    /// Sends a `create`, `patch`, `patchStatus` or `delete`. Returns portcullis's warnings.
+    pub fn send(&self, operation: &str, object: &Value, patch: &Value) -> Result<Vec<String>, Refused> {
+        let (cluster, merge) = (self.cluster, "application/merge-patch+json");
+        let (outcome, mut warnings) = match operation {
+            "create" => cluster.request("POST", &cluster.collection_path(object), "application/json", object),
+            "patch" => cluster.request("PATCH", &cluster.path(object), merge, patch),
+            "patchStatus" => cluster.request("PATCH", &format!("{}/status", cluster.path(object)), merge, patch),
+            "delete" => cluster.request("DELETE", &cluster.path(object), "application/json", &Value::Null),
+            other => panic!("no such operation: {other}"),
+        };
+        // The API server dislikes certman-operator's finalizer.
+        warnings.retain(|warning| !warning.starts_with("metadata.finalizers"));
+        outcome.map(|_| warnings)
+    }
+
+    /// What portcullis has written apart from events.
+    pub fn writes(&self) -> Vec<Write> {
+        Vec::from_iter(self.cluster.writes().into_iter().filter(|write| write.resource != "events"))
+    }
+
+    pub fn await_event(&self, object: &Value, reason: &str) -> String {
+        let start = format!("Warning {reason}: ");
+        eventually(&start, || {
+            self.cluster.events(object).iter().find_map(|line| Some(line.strip_prefix(&start)?.to_owned()))
+        })
+    }
+
+    /// Sends SIGKILL to one process after another, each as soon as it has made a write, until `is_done`.
+    pub fn kill_repeatedly(&self, is_done: impl Fn() -> bool) -> usize {
+        let mut kills = 0;
+        while !is_done() {
+            let (before, server) = (self.writes().len(), self.launch().spawn());
+            eventually("a write", || (self.writes().len() > before || is_done()).then_some(()));
+            drop(server);
+            kills += 1;
+        }
+        kills
+    }
+
+    /// Removes the family's objects. No controller may be running.
+    pub fn clear(&self) {
+        let kinds = match self.family {
+            "nodes" => vec![sample::machine("w0"), sample::record("any", "w0")],
+            _ => vec![sample::cluster("any"), sample::request("any"), sample::email()],
+        };
+        for kind in kinds {
+            let (api_version, name) = (&kind["apiVersion"], &kind["kind"]);
+            let namespace = (name == "ConfigMap").then_some(&kind["metadata"]["namespace"]);
+            for found in self
+                .cluster
+                .list(&json!({"apiVersion": api_version, "kind": name, "metadata": {"namespace": namespace}}))
+            {
+                let object = json!({"apiVersion": api_version, "kind": name, "metadata": found["metadata"]});
+                if found["metadata"]["finalizers"].is_array() {
+                    self.cluster.patch(&object, &json!({"metadata": {"finalizers": null}})).unwrap();
+                }
+                let deleted = self.cluster.delete(&object);
+                assert!(deleted.as_ref().err().is_none_or(|refused| refused.code() == 404), "{deleted:?}");
+            }
+        }
+    }
+}
