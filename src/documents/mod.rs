@@ -13,7 +13,7 @@ pub use node::{Content, Entry, Node};
 pub use position::{Cursor, Position, SyntaxError};
 pub use quote::{MASK, Quote, Quoter};
 pub use source::{Source, find};
-pub use write::to_yaml;
+pub use write::{to_yaml, yaml_word};
 
 /// Leaves room for a review's envelope inside the 128 levels of its JSON.
 const DEEPEST: usize = 100;

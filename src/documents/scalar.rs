@@ -11,7 +11,9 @@ pub fn resolve(word: Cow<'_, str>) -> Result<Content<'_>, &'static str> {
         "" | "~" | "null" | "Null" | "NULL" => Content::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => Content::Boolean(true),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => Content::Boolean(false),
-        _ if !word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => Content::Text(word),
+        _ if !word.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) || word.starts_with("._") => {
+            Content::Text(word)
+        }
         text if matches!(text, ".nan" | ".NaN" | ".NAN") || matches!(without_sign(text), ".inf" | ".Inf" | ".INF") => {
             return Err("JSON has no such number; quote it");
         }

@@ -102,6 +102,11 @@ impl Source {
         }
     }
 
+    /// Each YAML document that is not empty, whatever it holds. `List`s are not unpacked.
+    pub fn for_each_document<'t>(&'t self, mut each: impl FnMut(Node<'t>)) -> Result<(), SyntaxError> {
+        yaml::for_each_document(&self.text, &mut each)
+    }
+
     pub fn for_each_object(&self, mut each: impl FnMut(Value)) -> Result<(), SyntaxError> {
         self.for_each_node(|node| each(node.to_value()))
     }
@@ -148,6 +153,14 @@ mod tests {
         for text in [format!("{outer}"), format!("---\n{outer}")] {
             assert_eq!(read(&text).unwrap(), json!([{"apiVersion": "v1", "kind": "Thing", "a": 1}]));
         }
+    }
+
+    #[test]
+    fn documents_come_as_they_are_written() {
+        let (source, mut documents) =
+            (Source::new(String::new(), "- a\n---\n---\nitems: [{kind: A}]".into()), Vec::new());
+        source.for_each_document(|document| documents.push(document.to_value())).unwrap();
+        assert_eq!(documents, [json!(["a"]), json!({"items": [{"kind": "A"}]})]);
     }
 
     #[test]

@@ -17,7 +17,7 @@ fn block(text: &mut String, value: &Value, depth: usize, block_depth: usize) {
     match value {
         Value::Object(entries) if depth < block_depth && !entries.is_empty() => {
             for (key, value) in entries {
-                let _ = write!(text, "\n{}{}:", "  ".repeat(depth), word(key));
+                let _ = write!(text, "\n{}{}:", "  ".repeat(depth), yaml_word(key));
                 block(text, value, depth + 1, block_depth);
             }
         }
@@ -27,18 +27,19 @@ fn block(text: &mut String, value: &Value, depth: usize, block_depth: usize) {
 
 fn flow(value: &Value) -> String {
     match value {
-        Value::String(text) => word(text),
+        Value::String(text) => yaml_word(text),
         Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
         Value::Object(entries) => {
             let entries: Vec<_> =
-                entries.iter().map(|(key, value)| format!("{}: {}", word(key), flow(value))).collect();
+                entries.iter().map(|(key, value)| format!("{}: {}", yaml_word(key), flow(value))).collect();
             format!("{{{}}}", entries.join(", "))
         }
         _ => value.to_string(),
     }
 }
 
-fn word(text: &str) -> String {
+/// A string as it must be written: bare if it is a plain word, and otherwise quoted, in ASCII.
+pub fn yaml_word(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
         && matches!(scalar::resolve(text.into()), Ok(Content::Text(_)));

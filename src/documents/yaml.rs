@@ -15,18 +15,32 @@ const COPY_FACTOR: usize = 50;
 /// Hands over each document that is a map. A `List` is handed over item by item, as it is read, so that a large
 /// export is never held whole.
 pub fn for_each_object<'t>(text: &'t str, each: &mut dyn FnMut(Node<'t>)) -> Result<(), SyntaxError> {
-    let options = yaml::options! { block_scalar_eof_without_line_feed: true, emit_comments: false };
+    read(text, true, each)
+}
+
+/// Hands over each document that is not empty, as it is written.
+pub fn for_each_document<'t>(text: &'t str, each: &mut dyn FnMut(Node<'t>)) -> Result<(), SyntaxError> {
+    read(text, false, each)
+}
+
+fn read<'t>(text: &'t str, unpacks: bool, each: &mut dyn FnMut(Node<'t>)) -> Result<(), SyntaxError> {
+    let options = yaml::options! { emit_comments: false };
     let mut reader = Reader {
         events: Parser::new_from_str_with_options(text, options),
         anchors: HashMap::new(),
         allowance: COPY_ALLOWANCE + COPY_FACTOR * text.len(),
+        unpacks,
         each,
     };
     loop {
         match reader.next()? {
             (Event::StreamEnd, _) => return Ok(()),
             (Event::StreamStart | Event::DocumentStart(..) | Event::DocumentEnd, _) => reader.anchors.clear(),
-            start => reader.node(start, 0, false)?.unpack(reader.each),
+            start => match reader.node(start, 0, false)? {
+                document if unpacks => document.unpack(reader.each),
+                Node { content: Content::Null, .. } => {}
+                document => (reader.each)(document),
+            },
         }
     }
 }
@@ -41,6 +55,8 @@ struct Reader<'t, 'e> {
     events: Parser<'t, StrInput<'t>>,
     anchors: HashMap<usize, Node<'t>>,
     allowance: usize,
+    /// Whether a `List` stands for its items.
+    unpacks: bool,
     each: &'e mut dyn FnMut(Node<'t>),
 }
 
@@ -54,6 +70,7 @@ impl<'t> Reader<'t, '_> {
         let problem = match error.kind() {
             // The parser would repeat it, and it may be part of a password.
             ErrorKind::UnexpectedCharacter { .. } => "this character cannot stand here; quote the value".into(),
+            ErrorKind::RecursionLimitExceeded => too_deep(),
             kind => excerpt(&kind.to_string()),
         };
         Err(refusal(error.marker(), problem))
@@ -64,10 +81,10 @@ impl<'t> Reader<'t, '_> {
         let (anchor, content, end) = match event {
             _ if depth > DEEPEST => return Err(refuse(&too_deep())),
             Event::Scalar(text, style, anchor, tag) => {
-                let content = match tag.as_deref().map(yaml::Tag::core_suffix) {
+                let content = match tag.as_deref().map(|tag| tag.suffix_in_namespace("tag:yaml.org,2002:")) {
                     None if style == ScalarStyle::Plain => scalar::resolve(text),
-                    Some(Some("int" | "float" | "bool" | "null")) => scalar::resolve(text),
-                    Some(Some("binary")) => binary(&text),
+                    Some(Some(name)) if matches!(&*name, "int" | "float" | "bool" | "null") => scalar::resolve(text),
+                    Some(Some(name)) if name == "binary" => binary(&text),
                     _ => Ok(Content::Text(text)),
                 };
                 (anchor, content.map_err(refuse)?, span)
@@ -121,7 +138,7 @@ impl<'t> Reader<'t, '_> {
                 _ => return Err(refusal(&span.start, "a key must be a word or a number; is this a template?")),
             };
             let start = self.next()?;
-            let value = self.node(start, depth + 1, depth == 0 && key == "items")?;
+            let value = self.node(start, depth + 1, self.unpacks && depth == 0 && key == "items")?;
             if is_merge {
                 merge(value, &mut entries).ok_or_else(|| refusal(&span.start, "<< takes a map or a list of maps"))?;
             } else {
