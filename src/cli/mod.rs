@@ -1,16 +1,23 @@
 //! Commands and flags. The only place that names every family.
 
 mod check;
+mod completions;
+mod fleet;
 mod go_flags;
+mod inventory;
 mod invitation;
+mod plugin;
+mod schema;
 mod serve;
 mod serve_certificate;
 mod serve_flags;
+mod settings;
+mod table;
 mod terminal;
 
 use std::{ffi::OsString, process::ExitCode};
 
-use clap::Command;
+use clap::{Args, Command};
 
 use crate::{family::Family, text::printable};
 
@@ -30,18 +37,26 @@ pub fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(serve_flags::command())
-        .subcommand(check::command())
+        .subcommand(crate::firmware::CheckFlags::augment_args(check::command()))
+        .subcommands([settings::command(), fleet::command(), schema::command(), completions::command()])
 }
 
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     // Fails only if there is one already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-    let command = command();
-    let arguments = go_flags::respell(&command, arguments);
+    let (command, arguments) = (command(), Vec::from_iter(arguments));
+    let (arguments, command) = match plugin::is_called(&arguments) {
+        true => (plugin::reorder(&command, arguments), command.bin_name("kubectl portcullis")),
+        false => (go_flags::respell(&command, arguments), command),
+    };
     let matches = command.get_matches_from(arguments);
     match matches.subcommand() {
         Some(("serve", matches)) => report(serve::run(matches).map(|()| ExitCode::SUCCESS), 1),
         Some(("check", matches)) => finish(check::run(matches)),
+        Some(("settings", matches)) => finish(settings::run(matches)),
+        Some(("fleet", matches)) => finish(fleet::run(matches)),
+        Some(("schema", matches)) => finish(schema::run(matches)),
+        Some(("completions", matches)) => finish(completions::run(matches)),
         _ => unreachable!("clap requires a known command"),
     }
 }

@@ -1,24 +1,20 @@
 //! The validating webhook for HostFirmwareSettings: finds what is known of the machine, and asks the rules.
 
-use std::sync::Arc;
-
 use async_trait::async_trait;
 use serde_json::json;
 
 use super::{
-    api::{FirmwareSchema, HostSettings, SCHEMA, SCHEMA_ANNOTATION, SETTINGS, Status},
-    rules::Machine,
-    schema::{Schema, Type},
+    api::{HostSettings, SCHEMA_ANNOTATION, SETTINGS, Status},
+    catalogue::{self, Catalogue, machine},
+    offline::{self, Offline},
+    schema::Type,
 };
 use crate::{
-    cluster::{Cache, Key, Unavailable, Watch, World},
+    cluster::{Key, Unavailable},
     family::Context,
     text::{excerpt, nearest, quoted},
-    webhook::{Failure, Field, Finding, Handler, Review, Severity, Verdict, forgive},
+    webhook::{Failure, Field, Finding, Handler, Purpose, Review, Severity, Verdict, forgive},
 };
-
-/// Where the shipped manifests put portcullis.
-const USUAL_NAMESPACE: &str = "portcullis-system";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Firmware", about = None, long_about = None)]
@@ -27,28 +23,19 @@ pub struct Flags {
     /// Deny firmware settings that there is nothing to check against
     #[arg(long)]
     require_schema: bool,
-    /// The catalogue of reference FirmwareSchemas [default: portcullis's own namespace, or portcullis-system]
-    #[arg(long, value_name = "NS")]
-    schema_namespace: Option<String>,
+    #[command(flatten)]
+    catalogue: catalogue::Flags,
 }
 
 pub fn build(context: &Context) -> anyhow::Result<Box<dyn Handler>> {
-    let flags: Flags = context.flags()?;
-    let schemas = context.world.cache(Watch::all(SCHEMA));
-    context.world.need_for_readiness(&schemas);
-    let catalogue = flags.schema_namespace.or(context.own_namespace.clone()).unwrap_or(USUAL_NAMESPACE.into());
-    Ok(Box::new(SettingsWebhook {
-        world: context.world.clone(),
-        schemas,
-        catalogue,
-        require_schema: flags.require_schema,
-    }))
+    let Flags { require_schema, catalogue: _ } = context.flags()?;
+    let catalogue = Catalogue::new(context)?;
+    Ok(Box::new(SettingsWebhook { offline: Offline::new(&context.matches, &catalogue), catalogue, require_schema }))
 }
 
 struct SettingsWebhook {
-    world: Arc<World>,
-    schemas: Arc<Cache<FirmwareSchema>>,
-    catalogue: String,
+    catalogue: Catalogue,
+    offline: Offline,
     require_schema: bool,
 }
 
@@ -62,6 +49,11 @@ impl Handler for SettingsWebhook {
         let Some(object) = &request.object else { return Ok(Verdict::default()) };
         let reading = request.old_object.as_ref().map(|old| &*old.status).filter(|status| !status.settings.is_empty());
         let namespace = &*request.namespace;
+        if request.purpose == Purpose::Check {
+            let mut verdict = self.check(namespace, object, reading).await?;
+            verdict.findings.extend(offline::stray_fields(review)?);
+            return Ok(verdict);
+        }
         let only_removes = |old: &&HostSettings<Status>| {
             object.wanted().iter().all(|(name, value)| old.wanted().get(name) == Some(value))
         };
@@ -79,15 +71,14 @@ impl Handler for SettingsWebhook {
             return Ok(verdict);
         }
         // Repair and bookkeeping always pass, and wait for no look-up.
-        let cached = self.places(namespace, object, reading).iter().find_map(|key| self.schemas.get(key));
-        let schema = cached.as_ref().map(|found| &found.spec.schema);
-        let mut findings = machine(object, reading, schema).judge(object.wanted()).findings;
+        let schema = self.catalogue.cached(&self.places(namespace, object, reading));
+        let mut findings = machine(object, reading, schema.as_ref()).judge(object.wanted()).findings;
         findings.iter_mut().for_each(|finding| finding.severity = Severity::Warn);
         Ok(findings.into())
     }
 
     fn example(&self) -> Option<serde_json::Value> {
-        self.schemas.all().iter().find_map(|stored| {
+        self.catalogue.schemas.all().iter().find_map(|stored| {
             let rules = stored.spec.schema.iter();
             let mut choices = rules.filter(|(_, rule)| rule.attribute_type == Type::Enumeration && !rule.is_read_only());
             let ((misspelled, first), (misvalued, second)) = (choices.next()?, choices.next()?);
@@ -110,7 +101,7 @@ impl SettingsWebhook {
         reading: Reading<'_>,
     ) -> Result<Verdict, Unavailable> {
         let places = self.places(namespace, object, reading);
-        let schema = self.find(&places).await?;
+        let schema = self.catalogue.find(&places).await?;
         let mut verdict = machine(object, reading, schema.as_ref()).judge(object.wanted());
         if schema.is_none_or(|schema| schema.is_empty()) {
             verdict.findings.extend(self.unchecked(object, reading, &places));
@@ -118,26 +109,37 @@ impl SettingsWebhook {
         Ok(verdict)
     }
 
-    /// Where the schema may be, in order: the one in status, or else the one that the annotation names.
-    fn places<S>(&self, namespace: &str, object: &HostSettings<S>, reading: Reading) -> Vec<Key> {
-        let mut places = match (reading, &object.annotations().schema) {
-            (Some(status), _) => status.schema.iter().cloned().collect(),
-            (None, Some(name)) => vec![Key::new(namespace, &**name), Key::new(&self.catalogue, &**name)],
-            (None, None) => Vec::new(),
-        };
-        places.dedup();
-        places
+    /// Like [`Self::judge`], with the schema of `--schema` for a host that has none.
+    async fn check(
+        &self,
+        namespace: &str,
+        object: &HostSettings<'_>,
+        reading: Reading<'_>,
+    ) -> Result<Verdict, Unavailable> {
+        let places = self.places(namespace, object, reading);
+        let found = self.catalogue.find(&places).await?.filter(|schema| !schema.is_empty());
+        // The cluster would refuse an annotation that names nothing, so no file may stand in for that.
+        let is_misnamed = found.is_none() && reading.is_none() && !places.is_empty() && self.offline.sees_catalogue;
+        let given = self.offline.reference.as_ref().filter(|_| !is_misnamed);
+        let schema = found.as_ref().or(given.map(|given| &given.schema));
+
+        let machine = machine(object, reading, schema);
+        let mut verdict = machine.judge(object.wanted());
+        match (schema, given.and_then(|given| given.registry.as_ref())) {
+            (None, _) => verdict.findings.extend(self.unchecked(object, reading, &places)),
+            (Some(schema), Some(registry))
+                if verdict.unlisted == 0 && (found.is_none() || registry.describes(schema)) =>
+            {
+                registry.refine(&mut verdict, &machine, object.wanted());
+            }
+            _ => {}
+        }
+        verdict.findings.iter_mut().for_each(|finding| self.offline.reword(finding, self.require_schema));
+        Ok(verdict)
     }
 
-    /// Caches are tried first, so that a catalogue schema costs no call to rule out the host's own namespace.
-    async fn find(&self, places: &[Key]) -> Result<Option<Schema>, Unavailable> {
-        let mut found = places.iter().find_map(|key| self.schemas.get(key));
-        for key in places {
-            if found.is_none() {
-                found = self.world.lookup(&self.schemas, key).await?;
-            }
-        }
-        Ok(found.map(|found| found.spec.schema.clone()))
+    fn places<S>(&self, namespace: &str, object: &HostSettings<S>, reading: Reading) -> Vec<Key> {
+        catalogue::places(object, reading, namespace, &self.catalogue.namespace)
     }
 
     /// Says why values could not be checked.
@@ -173,7 +175,8 @@ impl SettingsWebhook {
     }
 
     fn no_reference(&self, name: &str, places: &[Key]) -> Finding {
-        let nearby: Vec<_> = places.iter().flat_map(|key| self.schemas.in_namespace(&key.namespace)).collect();
+        let nearby: Vec<_> =
+            places.iter().flat_map(|key| self.catalogue.schemas.in_namespace(&key.namespace)).collect();
         let usable = nearby.iter().filter(|schema| !schema.spec.schema.is_empty()).map(|schema| &*schema.key.name);
         let fix = match nearest(name, usable) {
             Some(other) => format!("did you mean {}?", excerpt(other)),
@@ -183,15 +186,6 @@ impl SettingsWebhook {
         let problem =
             format!("no FirmwareSchema {} with any settings is in namespace {}", quoted(name), namespaces.join(" or "));
         Finding::deny(Field::new("metadata.annotations").key(SCHEMA_ANNOTATION), "SchemaNotFound", problem).fix(fix)
-    }
-}
-
-/// An empty schema means "not known yet", never "no such setting".
-fn machine<'a, S>(object: &HostSettings<S>, reading: Reading<'a>, schema: Option<&'a Schema>) -> Machine<'a> {
-    Machine {
-        current: reading.map(|status| &status.settings),
-        schema: schema.filter(|schema| !schema.is_empty()),
-        allow_booleans: object.annotations().allow_booleans(),
     }
 }
 

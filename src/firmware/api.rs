@@ -39,6 +39,7 @@ pub struct HostSettings<'a, S = IgnoredAny> {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
 struct Metadata<'a> {
+    generation: Option<i64>,
     #[serde(deserialize_with = "null_as_default")]
     annotations: Object<Annotations<'a>>,
 }
@@ -60,8 +61,10 @@ struct Spec<'a> {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default, bound = "'de: 'a")]
-pub struct Status<'a> {
+#[serde(default, bound = "'de: 'a, C: Deserialize<'de> + Default")]
+pub struct Status<'a, C = IgnoredAny> {
+    /// Admission has no use for them.
+    pub conditions: C,
     #[serde(deserialize_with = "null_as_default")]
     pub settings: Current<'a>,
     pub schema: Option<Key>,
@@ -71,6 +74,10 @@ impl<'a, S> HostSettings<'a, S> {
     pub fn wanted(&self) -> &Wanted<'a> {
         static NOTHING: Wanted = SortedMap::new();
         self.spec.as_ref().map_or(&NOTHING, |spec| &spec.settings)
+    }
+
+    pub fn generation(&self) -> Option<i64> {
+        self.metadata.generation
     }
 
     pub fn annotations(&self) -> &Annotations<'a> {

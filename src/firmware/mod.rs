@@ -4,14 +4,24 @@
 
 mod admission;
 pub mod api;
+mod catalogue;
 mod controller;
 mod interned;
 mod ironic;
+mod nature;
+mod offline;
+mod provisioning;
 pub mod reading;
+pub mod reference;
+mod registry;
 pub mod rules;
 pub mod schema;
+pub mod survey;
 
+pub use catalogue::Flags as CatalogueFlags;
 use clap::Args;
+pub use controller::Hardware;
+pub use offline::CheckFlags;
 
 use crate::{
     family::{ControllerEntry, Family, Webhook},
@@ -22,14 +32,17 @@ pub const FAMILY: Family = Family {
     name: "firmware",
     rule_flags: admission::Flags::augment_args,
     controller_flags: std::convert::identity,
-    webhooks: &[Webhook {
-        switch: "firmware",
-        route: Route {
-            match_conditions: &[ASKS_FOR_MORE],
-            ..Route::new(Phase::Validate, api::SETTINGS, &["v1alpha1"])
+    webhooks: &[
+        Webhook {
+            switch: "firmware",
+            route: Route {
+                match_conditions: &[ASKS_FOR_MORE],
+                ..Route::new(Phase::Validate, api::SETTINGS, &["v1alpha1"])
+            },
+            build: admission::build,
         },
-        build: admission::build,
-    }],
+        provisioning::WEBHOOK,
+    ],
     converters: &[],
     controller: Some(ControllerEntry { lease: "portcullis-firmware", build: controller::build }),
 };

@@ -16,6 +16,10 @@ use self::{
     ledger::Ledger,
     views::{Host, Settings},
 };
+pub use self::{
+    status_plan::{Assessment, is_applied},
+    views::Host as Hardware,
+};
 use super::{
     api::{FirmwareSchema, HOST, SCHEMA, SETTINGS},
     ironic::{Ironic, Source},

@@ -100,7 +100,7 @@ fn describe(finding: &Finding) -> String {
 }
 
 /// Booleans are compared by meaning, since Ironic spells them `1` and `0`.
-fn is_applied(machine: &Machine, name: &str, value: &Value) -> bool {
+pub fn is_applied(machine: &Machine, name: &str, value: &Value) -> bool {
     let Some(current) = machine.current.and_then(|current| current.get(name)) else { return false };
     let is_boolean =
         machine.schema.and_then(|schema| schema.get(name)).is_some_and(|rule| rule.attribute_type == Type::Boolean);

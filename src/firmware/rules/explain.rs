@@ -1,6 +1,7 @@
 //! Words for a fault and its fix.
 //!
-//! Only the values of enumerations, integers and booleans are ever repeated: any other may be a secret.
+//! Only the values of enumerations, integers and booleans are ever repeated, and only under a harmless name: any
+//! other may be a secret.
 
 use std::collections::HashSet;
 
@@ -11,10 +12,11 @@ use super::{
 use crate::{
     firmware::{
         api::{BOOLEANS_ANNOTATION, Unfit, Value},
-        schema::{Rule, Type},
+        nature,
+        schema::Rule,
     },
     text::{by_likeness, counted, excerpt, nearest, quoted},
-    webhook::{Field, Finding, Severity},
+    webhook::{Finding, Severity},
 };
 
 /// Several times what any real machine has. It bounds the cost of a suggestion.
@@ -38,7 +40,7 @@ pub fn finding(machine: &Machine, name: &str, value: &Value, fault: Fault, sever
         problem += &remark;
     }
     let fix = if is_rejected && machine.already_has(name, value) { "remove it".to_owned() } else { fix };
-    let mut finding = Finding::deny(Field::new("spec.settings").key(name), reason, problem).fix(fix).about(value);
+    let mut finding = Finding::deny(super::setting_field(name), reason, problem).fix(fix).about(value);
     finding.severity = severity;
     finding.secret = !setting.is_showable() || matches!(fault, Fault::Password | Fault::UnknownName);
     finding
@@ -130,7 +132,10 @@ impl Setting<'_> {
             Fault::OddSpelling => (
                 "OddSpelling",
                 format!("{shown} never matches what the machine reports, so the host would be prepared for ever"),
-                format!("write {}", integer(self.value.text().parse().unwrap_or_default())),
+                match self.value.text().parse() {
+                    Ok(number) if self.is_showable() => format!("write {}", integer(number)),
+                    _ => "write it without a plus sign or leading zeros".to_owned(),
+                },
             ),
             Fault::EndlessBoolean => (
                 "EndlessBoolean",
@@ -144,7 +149,7 @@ impl Setting<'_> {
     }
 
     fn is_showable(&self) -> bool {
-        matches!(self.rule.attribute_type, Type::Enumeration | Type::Integer | Type::Boolean)
+        nature::is_showable(self.name, &self.rule.attribute_type)
     }
 
     fn shown(&self, value: &Value) -> String {

@@ -9,7 +9,7 @@ use super::{
     api::{Current, Value, Wanted},
     schema::Schema,
 };
-use crate::webhook::{Finding, MOST_FINDINGS, Severity, Verdict};
+use crate::webhook::{Field, Finding, MOST_FINDINGS, Severity, Verdict};
 
 /// What is known of the machine. With neither status nor schema, only the rules that need none apply.
 #[derive(Debug, Clone, Copy, Default)]
@@ -22,12 +22,16 @@ pub struct Machine<'a> {
     pub allow_booleans: bool,
 }
 
+pub fn setting_field(name: &str) -> Field {
+    Field::new("spec.settings").key(name)
+}
+
 impl Machine<'_> {
     fn current_value(&self, name: &str) -> Option<&str> {
         self.current?.get(name).map(|text| &**text)
     }
 
-    fn already_has(&self, name: &str, value: &Value) -> bool {
+    pub(super) fn already_has(&self, name: &str, value: &Value) -> bool {
         self.current_value(name) == Some(&*value.text())
     }
 

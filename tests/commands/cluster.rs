@@ -1,0 +1,177 @@
+//! On one real API server, under the shipped manifests: the annotation, the provisioning gate and the commands.
+
+use harness::{Cluster, Refused, eventually};
+use serde_json::{Value, json};
+
+use crate::{
+    fleet::{bare_metal_host, member},
+    sample::{self, BINARY},
+    shell::{bash, recipe},
+    workspace::{Workspace, catalogued, newcomer, worker},
+};
+
+#[test]
+fn new_hosts_are_protected_and_the_commands_read_the_cluster() {
+    let cluster = sample::cluster();
+    let installation = cluster.install(&["manifests/components/provisioning"]);
+    for namespace in ["site", "east"] {
+        cluster.namespace(namespace);
+    }
+    // What is stored before the webhooks are registered may be invalid.
+    let mut unread = settings("east", "unread", "rack-server", json!({"BootMode": "UEFI"}));
+    for object in [
+        &sample::schema(),
+        &catalogued(),
+        &sample::host(json!({})),
+        &member("east", "wrong", json!({"TurboMod": "hunter2", "PowerOnDelay": 1})),
+        &member("east", "still-wrong", json!({"BootMode": "x"})),
+        &unread,
+    ] {
+        cluster.load(object);
+    }
+    unread["metadata"] = json!({"namespace": "east", "name": "unknown"});
+    cluster.load(&unread);
+    let running =
+        cluster.load(&with_spec(bare_metal_host("east", "still-wrong"), json!({"image": {"url": "http://a/1"}})));
+    let server = installation.launch(BINARY).args(["--require-schema"]).start();
+    installation.register_webhooks();
+
+    the_annotation_gives_a_new_host_a_verdict(&cluster);
+    the_gate_refuses_an_install_until_the_settings_are_mended(&cluster);
+    let calls = || server.metric("controller_runtime_webhook_requests_total", &["baremetalhost"]);
+    the_gate_is_called_for_an_install_alone(&cluster, &running, calls);
+    the_commands_read_the_cluster_and_its_exports_alike(&cluster);
+
+    server.stop();
+    cluster.patch(&running, &json!({"spec": {"image": {"url": "http://a/2"}}})).expect("the gate fails open");
+}
+
+fn settings(namespace: &str, name: &str, schema: &str, wanted: Value) -> Value {
+    let metadata = json!({"namespace": namespace, "name": name, "annotations": {"portcullis/schema": schema}});
+    json!({"apiVersion": "metal3.io/v1alpha1", "kind": "HostFirmwareSettings", "metadata": metadata, "spec": {"settings": wanted}})
+}
+
+fn with_spec(mut object: Value, spec: Value) -> Value {
+    object["spec"] = spec;
+    object
+}
+
+fn the_annotation_gives_a_new_host_a_verdict(cluster: &Cluster) {
+    let create = |object: &Value| cluster.request("POST", &cluster.collection_path(object), "application/json", object);
+    let refusal = |object: &Value| -> Refused { create(object).0.unwrap_err() };
+    let wrong = settings("site", "new", "rack-server", json!({"BootMode": "UEFI", "TurboMod": "Enabled"}));
+    assert_eq!(
+        refusal(&wrong).causes(),
+        ["spec.settings[BootMode]: ValueNotAllowed", "spec.settings[TurboMod]: UnknownSetting"]
+    );
+
+    let misnamed = refusal(&settings("site", "new", "rack-servr", json!({})));
+    assert_eq!(misnamed.causes(), ["metadata.annotations[portcullis/schema]: SchemaNotFound"]);
+    assert!(misnamed.message().ends_with("did you mean rack-server?"), "{misnamed:?}");
+    let foreign = settings("site", "new", "example-rack-server", json!({}));
+    assert_eq!(refusal(&foreign).causes(), misnamed.causes(), "a schema of a third namespace is out of reach");
+
+    let mut right = settings("site", "new", "rack-server", json!({"BootMode": "Uefi", "CoreCount": 8}));
+    let annotations = right["metadata"]["annotations"].take();
+    assert_eq!(refusal(&right).causes(), ["spec.settings: Unchecked"]);
+    right["metadata"]["annotations"] = annotations;
+    let (created, warnings) = create(&right);
+    assert!(created.is_ok() && warnings.len() == 1 && warnings[0].contains("CoreCount]: is read-only"), "{warnings:?}");
+
+    let mut own = catalogued();
+    own["metadata"]["namespace"] = "site".into();
+    own["spec"]["schema"]["BootMode"]["allowable_values"] = json!(["UEFI"]);
+    cluster.load(&own);
+    let change = json!({"spec": {"settings": {"BootMode": "UEFI"}}});
+    eventually("the namespace's own schema to win", || cluster.patch(&right, &change).ok());
+    cluster.delete(&own).unwrap();
+
+    // Once the machine has been read, its own schema decides.
+    cluster.patch_status(&right, &json!({"status": sample::host(json!({}))["status"]})).unwrap();
+    let refused = cluster.patch(&right, &json!({"spec": {"settings": {"BootMode": "Bios"}}})).unwrap_err();
+    assert_eq!(refused.causes(), ["spec.settings[CoreCount]: ReadOnly"]);
+    cluster.delete(&right).unwrap();
+}
+
+fn the_gate_refuses_an_install_until_the_settings_are_mended(cluster: &Cluster) {
+    let image = json!({"image": {"url": "http://a/1"}});
+    let host = cluster.create(&bare_metal_host("east", "wrong")).unwrap();
+    let refused = cluster.patch(&host, &json!({"spec": image})).unwrap_err();
+    assert_eq!(
+        refused.message().split_once("denied the request: ").unwrap().1,
+        "BareMetalHost \"wrong\" is invalid:\n\
+         * spec.image: cannot provision while HostFirmwareSettings east/wrong is invalid: \
+         PowerOnDelay: 1 is out of range; use an integer from 60 to 600\n\
+         * spec.image: cannot provision while HostFirmwareSettings east/wrong is invalid: \
+         TurboMod: this machine has no such setting; did you mean TurboMode?"
+    );
+    let deploy = cluster.patch(&host, &json!({"spec": {"customDeploy": {"method": "install"}}})).unwrap_err();
+    assert_eq!(deploy.causes(), ["spec.customDeploy: InvalidFirmwareSettings"; 2]);
+    let mended = json!({"spec": {"settings": {"TurboMod": null, "PowerOnDelay": 90}}});
+    cluster.patch(&member("east", "wrong", json!({})), &mended).unwrap();
+    cluster.patch(&host, &json!({"spec": image})).unwrap();
+
+    let create = |name| cluster.create(&with_spec(bare_metal_host("east", name), image.clone()));
+    assert_eq!(create("unread").unwrap_err().causes(), ["spec.image: InvalidFirmwareSettings"]);
+    for not_known_to_be_invalid in ["unknown", "without-settings"] {
+        create(not_known_to_be_invalid).unwrap();
+    }
+}
+
+fn the_gate_is_called_for_an_install_alone(cluster: &Cluster, running: &Value, calls: impl Fn() -> f64) {
+    let swap = cluster.patch(running, &json!({"spec": {"image": {"url": "http://a/2"}}})).unwrap_err();
+    assert_eq!(swap.causes(), ["spec.image: InvalidFirmwareSettings"]);
+    let before = calls();
+    assert!(before > 0.0);
+    for change in [
+        json!({"metadata": {"labels": {"a": "b"}}, "spec": {"online": false}}),
+        json!({"spec": {"image": {"checksum": "c"}}}),
+        json!({"spec": {"image": {"url": ""}, "customDeploy": {"method": ""}}}),
+        json!({"spec": {"image": null, "customDeploy": null}}),
+        json!({"spec": null}),
+    ] {
+        cluster.patch(running, &change).unwrap();
+    }
+    assert_eq!(calls(), before);
+}
+
+fn the_commands_read_the_cluster_and_its_exports_alike(cluster: &Cluster) {
+    let workspace = Workspace::new();
+    workspace.write(".kube/config", std::fs::read(cluster.kubeconfig()).unwrap());
+    workspace.write("hosts/a.yaml", worker(&["BootMode: x"]));
+    workspace.write("hosts/b.yaml", newcomer("rack-server", &["TurboMod: Enabled"]));
+    let mut beside = catalogued();
+    beside["metadata"]["name"] = "not-yet-applied".into();
+    workspace.write("hosts/c.yaml", format!("{}---\n{beside}", newcomer("not-yet-applied", &["BaudRate: 9600"])));
+    // More than a page.
+    (0..210).for_each(|number| drop(cluster.create(&bare_metal_host("site", &format!("h{number}"))).unwrap()));
+    let export = recipe("docs/check.md", "kubectl get");
+    let exported = bash(&workspace, &format!("{export}\n{}", export.replace("json", "yaml")));
+    assert_eq!(exported.code, 0, "{exported:?}");
+
+    let checked = workspace.run("check --cluster --context test -o json hosts");
+    let faults = [
+        "6:15 error spec.settings[BootMode] ValueNotAllowed",
+        "6:5 error spec.settings[TurboMod] UnknownSetting",
+        "6:15 error spec.settings[BaudRate] NumberForEnumeration",
+    ];
+    assert_eq!(checked.findings(), faults);
+    let fleet = workspace.run("fleet -A -o json");
+    assert_eq!(fleet.json()["summary"], json!({"invalid": 2, "pending": 1, "unread": 212, "applied": 1}));
+    let table = workspace.run("settings -A wrong");
+    assert!(table.out.contains("PowerOnDelay     60        90 "), "{table:?}");
+    for file in ["fleet.json", "fleet.yaml"] {
+        assert_eq!(workspace.run(&format!("check --objects {file} -o json hosts")), checked);
+        assert_eq!(workspace.run(&format!("fleet --objects {file} -o json")), fleet);
+        assert_eq!(workspace.run(&format!("settings --objects {file} wrong")), table);
+    }
+    assert_eq!(bash(&workspace, "kubectl portcullis -n east settings wrong"), table);
+    assert!(workspace.run("fleet").out.ends_with("1 host: 0 invalid, 0 pending, 0 unread, 1 applied\n"));
+
+    cluster.kubectl_ok(&["create", "serviceaccount", "nobody", "-n", "site"], "");
+    let powerless = cluster.kubeconfig_of("site", "nobody", cluster.port);
+    for line in ["check --cluster hosts", "fleet", "settings worker-0"] {
+        let outcome = workspace.run(&format!("{line} --kubeconfig {}", powerless.display()));
+        assert!(outcome.code == 2 && outcome.err.contains("forbidden") && outcome.out.is_empty(), "{outcome:?}");
+    }
+}

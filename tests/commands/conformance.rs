@@ -1,0 +1,101 @@
+//! The commands on the data of real machines.
+
+use std::path::{Path, PathBuf};
+
+use harness::{conformance_data, read_json};
+use serde_json::{Value, json};
+
+use crate::{
+    sample::BINARY,
+    workspace::{Outcome, Workspace},
+};
+
+/// The machines that have a file with this ending, and that file.
+fn machines(folder: &Path, ending: &str) -> Vec<(String, PathBuf)> {
+    let files = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let found: Vec<_> =
+        files.filter_map(|file| Some((file.file_name()?.to_str()?.strip_suffix(ending)?.to_owned(), file))).collect();
+    assert!(found.len() > 10, "{}", folder.display());
+    found
+}
+
+fn schema_of(file: &Path) -> Value {
+    Outcome::of(Workspace::new().command(BINARY).args(["schema", "-ojson"]).arg(file), "").json()
+}
+
+#[test]
+fn an_ironic_reply_gives_the_schema_that_upstream_stored() {
+    let Some(data) = conformance_data("firmware") else { return };
+    for (machine, file) in machines(&data.join("golden/vendors"), ".schema.json") {
+        let (theirs, ours) = (read_json(file), schema_of(&data.join(format!("vendors/{machine}.bios.json"))));
+        assert_eq!(ours["metadata"]["name"], theirs["metadata"]["name"], "{machine}");
+        assert_eq!(ours["spec"]["schema"], theirs["spec"]["schema"], "{machine}");
+    }
+}
+
+#[test]
+fn a_registry_gives_the_rules_that_ironic_made_of_it() {
+    let Some(data) = conformance_data("firmware") else { return };
+    for (machine, file) in machines(&data.join("vendors/raw"), ".registry.json") {
+        let replies = ["-linked", ""].map(|link| data.join(format!("vendors/{machine}{link}.bios.json")));
+        let (ours, ironics) = (schema_of(&file), schema_of(replies.iter().find(|reply| reply.exists()).unwrap()));
+        for (name, rule) in
+            ironics["spec"]["schema"].as_object().unwrap().iter().filter(|(_, rule)| **rule != json!({}))
+        {
+            assert_eq!(ours["spec"]["schema"][name], *rule, "{machine} {name}");
+        }
+    }
+}
+
+/// Checks `settings` against a registry, and returns the findings.
+fn check(registry: &Path, settings: &[Value]) -> Vec<Value> {
+    let host = |settings| {
+        let head = json!({"name": "new"});
+        json!({"apiVersion": "metal3.io/v1alpha1", "kind": "HostFirmwareSettings", "metadata": head, "spec": {"settings": settings}}).to_string()
+    };
+    let workspace = Workspace::new();
+    let input: String = settings.iter().map(host).collect();
+    let mut report =
+        Outcome::of(workspace.command(BINARY).args(["check", "-ojson", "-", "--schema"]).arg(registry), &input).json();
+    serde_json::from_value(report["findings"].take()).unwrap()
+}
+
+#[test]
+fn every_pattern_can_be_evaluated_and_every_label_leads_to_a_value_that_has_it() {
+    let Some(data) = conformance_data("firmware") else { return };
+    let mut labels_tried = 0;
+    for (machine, file) in machines(&data.join("vendors/raw"), ".registry.json") {
+        let registry = read_json(&file);
+        let attributes = registry["RegistryEntries"]["Attributes"].as_array().unwrap();
+        let setting = |attribute: &Value, value: &Value| json!({attribute["AttributeName"].as_str().unwrap(): value});
+        let shortest = |attribute: &Value| json!("0".repeat(attribute["MinLength"].as_u64().unwrap_or(0) as usize));
+        let patterned = attributes.iter().filter(|attribute| attribute["ValueExpression"].is_string());
+        let findings =
+            check(&file, &Vec::from_iter(patterned.map(|attribute| setting(attribute, &shortest(attribute)))));
+        assert!(findings.iter().all(|found| found["reason"] != "PatternUnsupported"), "{machine}: {findings:?}");
+
+        let (mut copied, mut meant) = (Vec::new(), Vec::new());
+        for attribute in attributes.iter().filter(|attribute| attribute["Type"] == "Enumeration") {
+            let (choices, name) =
+                (attribute["Value"].as_array().unwrap(), attribute["AttributeName"].as_str().unwrap());
+            let label = &choices[0]["ValueDisplayName"];
+            let is_repeated = attributes.iter().filter(|other| other["AttributeName"] == name).count() > 1;
+            if label.is_string()
+                && choices.iter().all(|choice| choice["ValueName"] != *label)
+                && !name.contains("Password")
+                && !is_repeated
+            {
+                copied.push(setting(attribute, label));
+                meant.push(format!("use {}, which the setup screen shows under this label", choices[0]["ValueName"]));
+            }
+        }
+        let findings = check(&file, &copied);
+        let fixes = findings
+            .iter()
+            .filter(|found| found["reason"] != "NothingChecked")
+            .map(|found| found["fix"].as_str().unwrap());
+        assert_eq!(fixes.collect::<Vec<_>>(), meant, "{machine}");
+        labels_tried += meant.len();
+    }
+    assert!(labels_tried > 500, "{labels_tried}");
+}

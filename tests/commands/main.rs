@@ -1,0 +1,15 @@
+//! The commands other than `serve`, the schema annotation and the provisioning gate, through the real binary.
+#![cfg(test)]
+
+mod check;
+mod cluster;
+mod conformance;
+mod files;
+mod fleet;
+mod reference;
+#[path = "../firmware/sample.rs"]
+#[allow(dead_code)]
+mod sample;
+mod secrets;
+mod shell;
+mod workspace;

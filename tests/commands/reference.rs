@@ -1,0 +1,110 @@
+//! `schema`, and `check --schema`.
+
+use harness::repository;
+use serde_json::json;
+
+use crate::workspace::{NONE, Workspace, newcomer, profile, worker};
+
+fn workspace() -> Workspace {
+    let workspace = Workspace::new();
+    workspace
+        .write("registry.json", std::fs::read(repository().join("tests/fixtures/commands/registry.json")).unwrap());
+    let choice =
+        json!({"name": "Wake", "value": "On", "attribute_type": "Enumeration", "allowable_values": ["On", "010"]});
+    let password = json!({"name": "Setup001", "value": "hunter2", "attribute_type": "Password"});
+    workspace.write("bios.json", json!({"bios": [choice, password]}).to_string());
+    workspace
+}
+
+#[test]
+fn a_registry_becomes_a_schema_without_its_passwords() {
+    let expected = r#"apiVersion: metal3.io/v1alpha1
+kind: FirmwareSchema
+metadata:
+  name: rack-server-2
+spec:
+  hardwareModel: "Rack Server 2"
+  hardwareVendor: Example
+  schema:
+    Banner: {attribute_type: String}
+    BoardId: {attribute_type: String, read_only: false}
+    BootUrl: {attribute_type: String, max_length: 64}
+    Epoch: {attribute_type: Integer, lower_bound: 0, upper_bound: 9223372036854775807}
+    FanFloor: {attribute_type: Integer, lower_bound: 5, upper_bound: 100}
+    SysProfile: {allowable_values: [PerfOptimized, PerfPerWatt, "Off"], attribute_type: Enumeration, read_only: false}
+"#;
+    assert_eq!(workspace().run("schema registry.json").out, expected);
+}
+
+#[test]
+fn an_ironic_reply_becomes_a_schema_that_the_annotation_can_name() {
+    let workspace = workspace();
+    let schema = workspace.run("schema bios.json --name small -n portcullis-system --model M").out;
+    assert!(!schema.contains("hunter2") && schema.contains("hardwareModel: M"), "{schema}");
+    workspace.write("small.yaml", schema);
+    assert_eq!(workspace.findings(newcomer("small", &["Wake: '010'"]), "--objects small.yaml"), NONE);
+    let refused = ["6:11 error spec.settings[Wake] ValueNotAllowed"];
+    assert_eq!(workspace.findings(newcomer("small", &["Wake: '8'"]), "--objects small.yaml"), refused);
+    for file in ["small.yaml", "bios.json"] {
+        assert_eq!(workspace.findings(profile("name: new", &["Wake: '8'"]), &format!("--schema {file}")), refused);
+    }
+}
+
+#[test]
+fn a_host_with_a_schema_of_its_own_is_judged_by_that() {
+    assert_eq!(workspace().findings(worker(&["BootMode: Bios"]), "--schema registry.json"), NONE);
+}
+
+#[test]
+fn a_registry_adds_labels_patterns_steps_and_immutability() {
+    let workspace = workspace();
+    workspace.write("catalogue.yaml", workspace.run("schema registry.json").out);
+    let settings = [
+        "Banner: hello",
+        "BoardId: a",
+        "BootUrl: ftp://hunter2@host",
+        "FanFloor: 50",
+        "SysProfile: power saver (OS)",
+        "System Profile: PerfOptimized",
+    ];
+    for (manifest, flags) in
+        [(profile("name: new", &settings), ""), (newcomer("rack-server-2", &settings), "catalogue.yaml")]
+    {
+        let outcome = workspace.pipe(&format!("check --schema registry.json -o json - {flags}"), &manifest);
+        let report = outcome.json();
+        let fixes = report["findings"].as_array().unwrap().iter();
+        let fixes = fixes.map(|found| ["severity", "reason", "fix"].map(|key| found[key].as_str().unwrap()).join(" "));
+        assert_eq!(
+            fixes.collect::<Vec<_>>(),
+            [
+                "warning PatternUnsupported make it match ^(?!x).*$",
+                "error Immutable remove it",
+                r"error PatternMismatch make it match ^$|^https?:\/\/\S+$",
+                "error OffStep use 45 or 55 (steps of 10 from 5)",
+                "error ValueNotAllowed use \"PerfPerWatt\", which the setup screen shows under this label",
+                "error UnknownSetting use SysProfile, which the setup screen shows under this label",
+            ]
+        );
+        assert!(!outcome.out.contains("hunter2"));
+    }
+    let mended = ["BootUrl: http://host", "FanFloor: 55", "SysProfile: PerfPerWatt"];
+    assert_eq!(workspace.findings(profile("name: new", &mended), "--schema registry.json"), NONE);
+}
+
+#[test]
+fn a_file_that_holds_no_usable_schema_is_refused_with_the_cause() {
+    let workspace = workspace();
+    for (text, cause) in [
+        (r#"{"bios": []}"#, "it lists no settings"),
+        (r#"{"bios": [{"name": "A", "value": "b"}]}"#, "detail=True"),
+        (r#"{"Attributes": {"A": "b"}}"#, "expected a FirmwareSchema"),
+        (
+            r#"{"RegistryEntries": {"Attributes": [{"AttributeName": 1}]}}"#,
+            "RegistryEntries.Attributes[0].AttributeName",
+        ),
+        ("kind: FirmwareSchema\n---\nkind: FirmwareSchema", "it holds 2 schemas"),
+    ] {
+        let outcome = workspace.pipe("schema -", text);
+        assert!(outcome.code == 2 && outcome.err.contains(cause), "{outcome:?}");
+    }
+}
