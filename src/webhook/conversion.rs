@@ -1,17 +1,25 @@
 //! The ConversionReview envelope. It needs no cache, no Lease and no API server.
+//!
+//! Each object is converted and written as soon as it is read, so a batch costs the memory of its body and its answer.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use async_trait::async_trait;
 use prometheus::IntCounter;
-use serde::Deserialize;
+use serde::{
+    Deserializer as _,
+    de::{DeserializeSeed, Error, IgnoredAny, MapAccess, SeqAccess, Visitor},
+};
 use serde_json::{json, value::RawValue};
 use tracing::warn;
 
-use super::{answer::Refusal, nesting, review::salvage_uid, router::Responder};
+use super::{Tree, answer::Refusal, nesting, review::salvage_uid, router::Responder};
 use crate::{
     cluster::Kind,
-    json::{Object, Text},
+    json::Text,
     telemetry::Metrics,
     text::{excerpt, json_fault},
 };
@@ -20,36 +28,40 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Converter {
     pub kind: Kind,
-    /// Appends the JSON of `object` in version `to`. Versions come without their group, and differ.
+    /// Without their group, newest first.
+    pub versions: &'static [&'static str],
+    /// Rearranges an object, apart from its `apiVersion`. The versions are among those above, and differ.
+    ///
+    /// It cannot fail, since one failure would make every list of that kind unreadable.
+    pub rearrange: fn(object: &mut Tree<'_>, from: &str, to: &str),
+    /// The same on text, for `check`.
     pub convert: fn(object: &str, from: &str, to: &str, out: &mut Vec<u8>) -> Result<(), String>,
+}
+
+impl Converter {
+    /// Takes versions without their group.
+    pub fn convert(&self, object: &mut Tree<'_>, from: &str, to: &str) {
+        if from != to {
+            (self.rearrange)(object, from, to);
+            object.put("apiVersion", format!("{}/{to}", self.kind.group));
+        }
+    }
+
+    /// The same for an object that is held as text.
+    pub fn convert_json(&self, json: &str, from: &str, to: &str) -> serde_json::Result<String> {
+        let mut object: Tree = serde_json::from_str(json)?;
+        self.convert(&mut object, from, to);
+        Ok(object.to_string())
+    }
+
+    fn version_in<'v>(&self, api_version: &'v str) -> Option<&'v str> {
+        self.kind.version_in(api_version).filter(|version| self.versions.contains(version))
+    }
 }
 
 pub struct Conversion {
     converters: Vec<Converter>,
     panics: IntCounter,
-}
-
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(borrow)]
-    request: Object<Request<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Request<'a> {
-    #[serde(borrow)]
-    uid: Text<'a>,
-    #[serde(borrow, rename = "desiredAPIVersion")]
-    desired: Text<'a>,
-    #[serde(borrow)]
-    objects: Vec<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound = "'de: 'a")]
-struct TypeMeta<'a> {
-    api_version: Text<'a>,
-    kind: Text<'a>,
 }
 
 #[async_trait]
@@ -82,36 +94,125 @@ impl Conversion {
     fn convert_all(&self, body: &[u8]) -> Result<Vec<u8>, String> {
         let unreadable = |problem| format!("cannot read the review: {problem}");
         let json = nesting::readable(body).map_err(unreadable)?;
-        let envelope: Object<Envelope> = serde_json::from_str(json).map_err(|error| unreadable(json_fault(&error)))?;
-        let request = &envelope.request;
-        let mut out = Vec::with_capacity(body.len() + body.len() / 4);
-        let uid = json!(&*request.uid);
-        out.extend(format!(r#"{OPENING}{{"uid":{uid},"result":{{"status":"Success"}},"convertedObjects":["#).bytes());
-        for (index, object) in request.objects.iter().enumerate() {
-            if index > 0 {
-                out.push(b',');
-            }
-            self.convert_one(object.get(), &request.desired, &mut out)
-                .map_err(|problem| format!("request.objects[{index}]: {problem}"))?;
+        let mut out = String::with_capacity(body.len() + body.len() / 8 + 512);
+        out.extend([OPENING, r#"{"result":{"status":"Success"},"convertedObjects":["#]);
+        let mut batch =
+            Batch { converters: &self.converters, out, uid: None, desired: None, converted: 0, fault: None };
+        let mut reader = serde_json::Deserializer::from_str(json);
+        if let Err(error) = Part::Review(&mut batch).deserialize(&mut reader).and_then(|()| reader.end()) {
+            return Err(batch.fault.unwrap_or_else(|| unreadable(json_fault(&error))));
         }
-        out.extend(b"]}}");
-        Ok(out)
+        let uid = batch.uid.ok_or_else(|| unreadable("request.uid is missing".into()))?;
+        batch.out.extend([r#"],"uid":"#, &json!(&*uid).to_string(), "}}"]);
+        Ok(batch.out.into_bytes())
+    }
+}
+
+struct Batch<'a> {
+    converters: &'a [Converter],
+    out: String,
+    uid: Option<Text<'a>>,
+    desired: Option<Text<'a>>,
+    converted: usize,
+    /// Why an object that could be read could not be converted.
+    fault: Option<String>,
+}
+
+impl Batch<'_> {
+    fn convert(&mut self, mut object: Tree<'_>) -> Result<(), String> {
+        let desired = self.desired.as_deref().ok_or("request.desiredAPIVersion is missing")?;
+        let mut text = |name| object.get(name).and_then(|field| field.scalar::<String>()).ok_or(name);
+        let (api_version, kind) = (text("apiVersion"), text("kind"));
+        let missing = |name| format!("{name} is missing");
+        let (api_version, kind) = (api_version.map_err(missing)?, kind.map_err(missing)?);
+        if api_version != desired {
+            let mut of_kind = self.converters.iter().filter(|converter| converter.kind.name == kind);
+            let found = of_kind.find_map(|it| Some((it, it.version_in(&api_version)?, it.version_in(desired)?)));
+            let (converter, from, to) = found.ok_or_else(|| {
+                format!("no conversion of {} from {} to {}", excerpt(&kind), excerpt(&api_version), excerpt(desired))
+            })?;
+            converter.convert(&mut object, from, to);
+            // Server-side apply sends objects that it has pruned of all metadata, yet demands some in the answer.
+            if object.get("metadata").is_none() {
+                object.put("metadata", Tree::default());
+            }
+        }
+        if self.converted > 0 {
+            self.out.push(',');
+        }
+        object.write(&mut self.out);
+        self.converted += 1;
+        Ok(())
+    }
+}
+
+/// Where in the review the reader is.
+enum Part<'b, 'a> {
+    Review(&'b mut Batch<'a>),
+    Request(&'b mut Batch<'a>),
+}
+
+struct Objects<'b, 'a>(&'b mut Batch<'a>);
+
+impl<'a> DeserializeSeed<'a> for Part<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: serde::Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Part<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a map")
     }
 
-    fn convert_one(&self, object: &str, desired: &str, out: &mut Vec<u8>) -> Result<(), String> {
-        let meta: Object<TypeMeta> = serde_json::from_str(object).map_err(|error| json_fault(&error))?;
-        if *meta.api_version == *desired {
-            out.extend(object.as_bytes());
-            return Ok(());
+    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
+        // The API server names the version first. Objects that come before it wait as text.
+        let mut early: Option<&RawValue> = None;
+        while let Some(key) = map.next_key::<Text>()? {
+            match (&mut self, &*key) {
+                (Self::Review(batch), "request") => map.next_value_seed(Part::Request(batch))?,
+                (Self::Request(batch), "uid") => batch.uid = map.next_value()?,
+                (Self::Request(batch), "desiredAPIVersion") => batch.desired = map.next_value()?,
+                (Self::Request(batch), "objects") if batch.desired.is_some() => map.next_value_seed(Objects(batch))?,
+                (Self::Request(_), "objects") => early = map.next_value()?,
+                _ => map.next_value::<IgnoredAny>().map(drop)?,
+            }
         }
-        let found =
-            self.converters.iter().filter(|converter| converter.kind.name == &*meta.kind).find_map(|converter| {
-                Some((converter, converter.kind.version_in(&meta.api_version)?, converter.kind.version_in(desired)?))
-            });
-        let Some((converter, from, to)) = found else {
-            let (kind, from, to) = (excerpt(&meta.kind), excerpt(&meta.api_version), excerpt(desired));
-            return Err(format!("no conversion of {kind} from {from} to {to}"));
-        };
-        (converter.convert)(object, from, to, out)
+        match (self, early) {
+            (Self::Request(batch), Some(objects)) => {
+                objects.deserialize_seq(Objects(batch)).map_err(|error| A::Error::custom(json_fault(&error)))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<'a> DeserializeSeed<'a> for Objects<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: serde::Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_seq(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Objects<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list of objects")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut objects: A) -> Result<(), A::Error> {
+        while let Some(object) = objects.next_element()? {
+            if let Err(problem) = self.0.convert(object) {
+                let fault = self.0.fault.insert(format!("request.objects[{}]: {problem}", self.0.converted));
+                return Err(A::Error::custom(fault));
+            }
+        }
+        Ok(())
     }
 }

@@ -17,6 +17,7 @@ mod ratchet;
 mod review;
 mod route;
 mod router;
+mod tree;
 
 pub use conversion::Converter;
 pub use field::{Field, Step};
@@ -26,3 +27,4 @@ pub use ratchet::forgive;
 pub use review::{Failure, Handler, Operation, Purpose, Request, Review, Verdict};
 pub use route::{MatchCondition, Phase, Route};
 pub use router::{Endpoints, router};
+pub use tree::Tree;

@@ -1,0 +1,69 @@
+//! The conditions of a HyperConverged, as they follow from its SSP's.
+
+use serde_json::Value;
+
+use crate::{cluster::Condition, text::shortened};
+
+pub const COMPLETE: &str = "ReconcileComplete";
+pub const TAINTED: &str = "TaintedConfiguration";
+const AVAILABLE: &str = "Available";
+const PROGRESSING: &str = "Progressing";
+const DEGRADED: &str = "Degraded";
+const UPGRADEABLE: &str = "Upgradeable";
+
+/// Each condition, with its value when all is well.
+const HEALTHY: [(&str, bool); 5] =
+    [(COMPLETE, true), (AVAILABLE, true), (PROGRESSING, false), (DEGRADED, false), (UPGRADEABLE, true)];
+/// Well inside the schema's limit on a message.
+const LONGEST_MESSAGE: usize = 8192;
+
+fn reported<'s>(ssp_status: &'s Value, r#type: &str) -> Option<&'s Value> {
+    ssp_status["conditions"].as_array()?.iter().find(|condition| condition["type"] == r#type)
+}
+
+/// Whether the SSP says, rather than just fails to deny, that all is well.
+pub fn is_ready(ssp_status: &Value) -> bool {
+    let says = |r#type, status| reported(ssp_status, r#type).is_some_and(|condition| condition["status"] == status);
+    says(AVAILABLE, "True") && says(PROGRESSING, "False") && says(DEGRADED, "False")
+}
+
+/// All five conditions. `upgrade` is the version that an upgrade is under way to.
+pub fn of(ssp_status: &Value, upgrade: Option<&str>, generation: i64) -> Vec<Condition> {
+    let mut conditions = HEALTHY.map(|(r#type, holds)| {
+        Condition::new(r#type, holds, "ReconcileCompleted", "Reconcile completed successfully", generation)
+    });
+    // A later call wins.
+    let mut spoil = |types: &[&str], reason, message: &str| {
+        for (condition, (r#type, healthy)) in
+            conditions.iter_mut().zip(HEALTHY).filter(|(_, row)| types.contains(&row.0))
+        {
+            *condition = Condition::new(r#type, !healthy, reason, shortened(message, LONGEST_MESSAGE), generation);
+        }
+    };
+    let said = |r#type, is_bad: fn(&Value) -> bool| {
+        let condition = reported(ssp_status, r#type).filter(|condition| is_bad(&condition["status"]))?;
+        Some(condition["message"].as_str().unwrap_or_default())
+    };
+    if let Some(why) = said(DEGRADED, |status| status == "True") {
+        spoil(&[AVAILABLE, UPGRADEABLE], "HCODegraded", "the SSP is degraded");
+        spoil(&[DEGRADED], "SSPDegraded", &format!("SSP is degraded: {why}"));
+    }
+    if ssp_status["conditions"].as_array().is_none_or(Vec::is_empty) {
+        spoil(&[AVAILABLE, PROGRESSING, UPGRADEABLE], "SSPConditions", "SSP resource has no conditions");
+    } else if reported(ssp_status, AVAILABLE).is_none() {
+        spoil(&[AVAILABLE], "SSPNotAvailable", r#"missing "Available" condition"#);
+    }
+    if let Some(why) = said(AVAILABLE, |status| status != "True") {
+        spoil(&[AVAILABLE], "SSPNotAvailable", &format!("SSP is not available: {why}"));
+    }
+    if let Some(why) = said(PROGRESSING, |status| status == "True") {
+        spoil(&[PROGRESSING, UPGRADEABLE], "SSPProgressing", &format!("SSP is progressing: {why}"));
+    }
+    if let Some(why) = said(UPGRADEABLE, |status| status == "False") {
+        spoil(&[UPGRADEABLE], "SSPNotUpgradeable", &format!("SSP is not upgradeable: {why}"));
+    }
+    if let Some(version) = upgrade {
+        spoil(&[PROGRESSING], "HCOUpgrading", &format!("upgrading to version {version}"));
+    }
+    conditions.into()
+}

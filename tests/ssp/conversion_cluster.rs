@@ -1,0 +1,131 @@
+//! Conversion behind a real API server.
+
+use harness::{Cluster, eventually};
+use serde_json::{Value, json};
+
+use crate::sample::{self, BINARY, CRDS, PRESERVED, SSP_VERSIONS, crd, fixture, hyperconverged, named_in, ssp, with};
+
+pub fn full_ssps() -> [Value; 3] {
+    let spec = |own| with(json!({"commonTemplates": {"namespace": "t"}, "templateValidator": {"replicas": 0}}), own);
+    let gates = json!({"deployTektonTaskResources": false, "deployVmConsoleProxy": true});
+    [
+        ssp("v1beta1", spec(json!({"nodeLabeller": {"placement": {"nodeSelector": {"a": "b"}}}, "tektonTasks": {}}))),
+        ssp("v1beta2", spec(json!({"featureGates": gates, "tokenGenerationService": {"enabled": false}}))),
+        ssp(
+            "v1beta3",
+            spec(json!({"enableMultipleArchitectures": false, "cluster": {"workloadArchitectures": ["arm64"]}})),
+        ),
+    ]
+}
+
+pub fn full_hyperconvergeds() -> [Value; 2] {
+    let gates = json!({"enableCommonBootImageImport": false, "alignCPUs": true, "disableMDevConfiguration": true});
+    let listed = json!([{"name": "a\"b", "state": "Disabled"}, {"name": "DOWNWARDMETRICS", "state": "Enabled"}]);
+    [
+        hyperconverged("v1beta1", json!({"vddkInitImage": "vddk", "tuningPolicy": "highBurst", "featureGates": gates})),
+        hyperconverged(
+            "v1",
+            json!({"featureGates": listed, "observability": {"allowedAlerts": ["A"]}, "workloadSources": {"enableCommonBootImageImport": true}}),
+        ),
+    ]
+}
+
+/// Writes to each object in every way and every version, and expects its spec and generation to stay as they were.
+pub fn assert_survive_every_write(cluster: &Cluster, objects: &[Value], versions: &[&str]) {
+    for object in objects {
+        let created = cluster.apply(object).unwrap();
+        assert_eq!(with(created["spec"].clone(), object["spec"].clone()), created["spec"], "lost on create");
+        let before = cluster.get(object).unwrap();
+        for (round, version) in versions.iter().enumerate() {
+            let mut name = with(named_in(object, version), json!({"spec": null}));
+            let mut read = cluster.get(&name).unwrap();
+            read["metadata"]["labels"]["replaced"] = json!(version);
+            cluster.replace(&read).unwrap();
+            cluster.patch(&name, &json!({"metadata": {"labels": {"patched": version}}})).unwrap();
+            cluster.patch_status(&name, &json!({"status": {"observedGeneration": round}})).unwrap();
+            name["metadata"]["labels"] = json!({"applied": version});
+            let path = format!("{}?fieldManager=labeller", cluster.path(&name));
+            cluster.request("PATCH", &path, "application/apply-patch+yaml", &name).0.unwrap();
+            cluster.apply(object).unwrap();
+            assert_eq!(cluster.list(&name).len(), 1);
+
+            let after = cluster.get(object).unwrap();
+            assert_eq!(
+                (&after["spec"], &after["metadata"]["generation"]),
+                (&before["spec"], &json!(1)),
+                "through {version}"
+            );
+            assert_eq!(
+                after["metadata"]["labels"],
+                json!({"replaced": version, "patched": version, "applied": version})
+            );
+            assert_eq!(after["status"]["observedGeneration"], round);
+        }
+        cluster.delete(object).unwrap();
+    }
+}
+
+#[test]
+fn the_component_converts_without_loss_and_can_be_switched_off_without_loss() {
+    let cluster = sample::cluster(&[fixture("crds")]);
+    let definitions =
+        || CRDS.map(|name| with(cluster.get(&crd(name)).unwrap()["spec"].take(), json!({"conversion": null})));
+    let untouched = definitions();
+    // One object is stored in a version that the CRD later leaves behind.
+    let store_in = |version: usize| {
+        let patch = (0..3).map(|index| json!({"op": "replace", "path": format!("/spec/versions/{index}/storage"), "value": index == version}));
+        cluster
+            .kubectl_ok(&["patch", "crd", CRDS[0], "--type=json", "--patch", &Value::from_iter(patch).to_string()], "");
+    };
+    store_in(2);
+    let veteran = with(full_ssps()[0].clone(), json!({"metadata": {"namespace": "default", "name": "veteran"}}));
+    eventually("v1beta1 to be stored", || {
+        let _ = cluster.delete(&veteran);
+        (cluster.create(&veteran).ok()?["spec"] == veteran["spec"]).then_some(())
+    });
+    store_in(0);
+
+    let installation = cluster.install(&["manifests/components/conversion"]);
+    let server = installation.launch_self_managed(BINARY).start();
+    // Nothing happens to a CRD until it is asked for. After that, portcullis supplies the `caBundle`.
+    for name in CRDS {
+        assert_eq!(cluster.get(&crd(name)).unwrap()["spec"]["conversion"], json!({"strategy": "None"}));
+        sample::point_at_convert(&cluster, &installation, name);
+    }
+    sample::await_conversion(&cluster);
+    assert_eq!(definitions(), untouched);
+
+    assert_survive_every_write(&cluster, &full_ssps(), &SSP_VERSIONS);
+    assert_survive_every_write(&cluster, &full_hyperconvergeds(), &["v1beta1", "v1"]);
+    an_applied_field_can_be_taken_back(&cluster);
+
+    // The steps of docs/conversion.md.
+    let newest = named_in(&veteran, "v1beta3");
+    cluster.kubectl_ok(&["replace", "-f-"], &cluster.get(&newest).unwrap().to_string());
+    let off = json!([
+        {"op": "replace", "path": "/spec/versions/1/served", "value": false},
+        {"op": "replace", "path": "/spec/versions/2/served", "value": false},
+        {"op": "replace", "path": "/spec/conversion", "value": {"strategy": "None"}},
+    ]);
+    cluster.kubectl_ok(&["patch", "crd", CRDS[0], "--type=json", "--patch", &off.to_string()], "");
+    server.stop();
+    let kept = eventually("a write with no webhook", || {
+        cluster.patch(&newest, &json!({"metadata": {"labels": {"a": "b"}}})).ok()
+    });
+    assert!(kept["metadata"]["annotations"][PRESERVED].is_string());
+    assert_eq!(sample::to("v1beta1", &kept)["spec"], veteran["spec"]);
+}
+
+fn an_applied_field_can_be_taken_back(cluster: &Cluster) {
+    let [old, _, new] = full_ssps();
+    cluster.apply(&old).unwrap();
+    let less = with(old.clone(), json!({"spec": {"nodeLabeller": null}}));
+    assert_eq!(cluster.apply(&less).unwrap()["spec"], less["spec"]);
+
+    // Once someone writes in a version that saves the field, taking it back needs a patch.
+    cluster.apply(&old).unwrap();
+    cluster.patch(&new, &new).unwrap();
+    assert_eq!(cluster.apply(&less).unwrap()["spec"], old["spec"]);
+    assert_eq!(cluster.patch(&old, &json!({"spec": {"nodeLabeller": null}})).unwrap()["spec"], less["spec"]);
+    assert_eq!(cluster.get(&new).unwrap()["spec"], new["spec"]);
+}
