@@ -10,6 +10,7 @@ mod floor;
 mod load;
 mod odd_input;
 mod rollout;
+mod ssp;
 mod table;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
@@ -18,6 +19,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
 const TOPICS: &[(&str, fn(), bool)] = &[
     // The quickest first.
     ("admission", admission::run, true),
+    ("ssp", ssp::run, true),
     ("odd-input", odd_input::run, true),
     ("end-to-end", end_to_end::run, true),
     ("fleet", fleet::run, true),
