@@ -8,6 +8,7 @@ use tracing::info;
 use crate::{
     cluster::Key,
     family::{Context, Webhook},
+    names::is_dns_label,
     server::certificate::{Keeper, ServingCertificate, Target, files, throwaway},
     tasks::Tasks,
     webhook::Phase,
@@ -22,7 +23,7 @@ pub struct Flags {
     #[arg(long, value_name = "DIR")]
     webhook_cert_dir: Option<PathBuf>,
     /// The Service that portcullis makes its own certificate for, which it keeps in the Secret NAME-tls
-    #[arg(long, value_name = "NAME", default_value = "portcullis")]
+    #[arg(long, value_name = "NAME", default_value = "portcullis", value_parser = service_name)]
     webhook_service: String,
     /// How long that certificate lasts. Its CA lasts four times as long, and each is renewed with a third left
     #[arg(long, value_name = "DURATION", default_value = "2160h", value_parser = validity)]
@@ -33,6 +34,10 @@ pub struct Flags {
     /// Take webhook calls only with a client certificate from one of these CAs, which are reloaded when they change
     #[arg(long, value_name = "FILE")]
     pub client_ca_file: Option<PathBuf>,
+}
+
+fn service_name(text: &str) -> Result<String, &'static str> {
+    is_dns_label(text).then(|| text.to_owned()).ok_or("expected the name of a Service, without its namespace")
 }
 
 fn validity(text: &str) -> Result<Duration, &'static str> {

@@ -67,6 +67,7 @@ fn a_bad_setting_exits_1_and_a_bad_command_line_exits_2() {
         ("--client-ca-file=Cargo.toml", 1, "Cargo.toml is not a PEM file of authorities"),
         ("--metrics-secure", 1, "needs a cluster"),
         ("--certificate-validity=1s", 2, "expected from 15s"),
+        ("--webhook-service=a.b.svc", 2, "without its namespace"),
         ("--tls-version=TLS12", 2, "unexpected argument '--tls-version'"),
     ] {
         let (exit, output) = on_samples().args(flags.split(' ')).fail();

@@ -5,6 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
@@ -131,6 +132,8 @@ impl Keys {
         params.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
         (self.certificate, self.key) = (params.signed_by(&key, &issuer)?.pem().into(), key.serialize_pem().into());
+        // Otherwise a CA that someone else put in the Secret could have us issue without end.
+        self.serving(std::slice::from_ref(authority), policy, now).context("the CA cannot vouch for our name")?;
         Ok(())
     }
 }
