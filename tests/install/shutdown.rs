@@ -8,8 +8,8 @@ use crate::{BINARY, PATH, admits_delay, delay_review, on_samples};
 
 #[test]
 fn no_write_fails_across_rolling_restarts_a_renewal_and_a_new_authority() {
-    let pause = Duration::from_millis(50);
-    let tally = Rollout { binary: BINARY, writers: 4, pause, least_writes: 1000, awaits_old_age: false }.run();
+    let pause = Duration::from_millis(40);
+    let tally = Rollout { binary: BINARY, writers: 6, pause, least_writes: 1000, awaits_old_age: false }.run();
     assert!(tally.failures.is_empty() && tally.wrongly_admitted == 0, "{tally:#?}");
     assert!(tally.refused > 200 && tally.certificates >= 3, "{tally:#?}");
 }

@@ -1,7 +1,7 @@
 //! Writes through a real API server, never retried, while the replicas restart and their certificates change.
 
 use std::{
-    collections::HashSet,
+    collections::{HashSet, VecDeque},
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -17,6 +17,8 @@ use crate::{Cluster, Installation, Offer, Proxy, Server, eventually, http_client
 /// Renewal is then due after 20 s, and a new CA after 80 s.
 const VALIDITY: &str = "--certificate-validity=30s";
 const PROBE_PERIOD: Duration = Duration::from_millis(250);
+/// From a probe to the last node's forwarding rules.
+const PROPAGATION: Duration = Duration::from_secs(1);
 
 pub struct Rollout<'a> {
     pub binary: &'a str,
@@ -137,7 +139,7 @@ impl Drop for Raise<'_> {
     }
 }
 
-/// Sends each new connection to the next replica that was ready when last probed. Open ones stay where they are.
+/// Sends each new connection to the next replica that was ready a moment ago. Open ones stay where they are.
 struct Service {
     proxy: Proxy,
     /// The probe port and the webhook port of each replica.
@@ -161,10 +163,14 @@ impl Service {
         let is_ready = |port: u16| {
             http.get(format!("http://127.0.0.1:{port}/readyz")).send().is_ok_and(|page| page.status().is_success())
         };
+        let mut on_their_way = VecDeque::new();
         while !is_done.load(Relaxed) {
             let members = self.members.lock().unwrap().clone();
             let ready = members.into_iter().filter(|(probes, _)| is_ready(*probes)).map(|(_, port)| port).collect();
-            *self.ready.lock().unwrap() = ready;
+            on_their_way.push_back((Instant::now(), ready));
+            while let Some((_, ready)) = on_their_way.pop_front_if(|(probed, _)| probed.elapsed() >= PROPAGATION) {
+                *self.ready.lock().unwrap() = ready;
+            }
             sleep(PROBE_PERIOD);
         }
     }
@@ -192,7 +198,7 @@ impl<'a> Fleet<'a> {
 
     fn add(&mut self) -> u16 {
         let launch = self.installation.launch_self_managed(self.binary).webhook_port(crate::free_port());
-        let replica = launch.args([VALIDITY, "--leader-elect", "--shutdown-delay=3s"]).spawn();
+        let replica = launch.args([VALIDITY, "--leader-elect", "--shutdown-delay=5s"]).spawn();
         let port = replica.port;
         self.service.members.lock().unwrap().push((replica.probe_port, port));
         self.replicas.push(replica);
