@@ -53,7 +53,7 @@ pub struct ServeFlags {
     /// Run each controller only while holding its Lease
     #[arg(long)]
     pub leader_elect: bool,
-    /// The one namespace that controllers reconcile, and that holds their Leases [default: all]
+    /// The namespaces that controllers reconcile, joined by commas. A single one also holds their Leases [default: all]
     #[arg(long, value_name = "NS", env = "WATCH_NAMESPACE")]
     namespace: Option<String>,
     /// How many objects each controller reconciles at once [default: $CONTROLLER_CONCURRENCY, or one per core, from 2 to 8]

@@ -40,7 +40,7 @@ impl Watch {
         Self { kind, namespace: None, name: None, label: None }
     }
 
-    /// `None` means all namespaces. A cluster-scoped kind ignores it.
+    /// One namespace, several joined by commas, or `None` for all. A cluster-scoped kind ignores it.
     pub fn within(self, namespace: Option<&str>) -> Self {
         Self { namespace: namespace.filter(|_| self.kind.namespaced).map(str::to_owned), ..self }
     }
@@ -56,8 +56,8 @@ impl Watch {
 
     pub(super) async fn feed(self, api: Api, cache: Arc<dyn Sink>) {
         let objects: kube::Api<Undecoded> = match &self.namespace {
-            Some(namespace) => kube::Api::namespaced_with(api.client(), namespace, &self.kind),
-            None => kube::Api::all_with(api.client(), &self.kind),
+            Some(one) if !one.contains(',') => kube::Api::namespaced_with(api.client(), one.trim(), &self.kind),
+            _ => kube::Api::all_with(api.client(), &self.kind),
         };
         let config = watcher::Config {
             label_selector: self.label.clone(),
@@ -67,7 +67,7 @@ impl Watch {
         let start = || watcher::watcher(objects.clone(), config.clone()).boxed();
         let (mut events, mut streak) = (start(), Streak::default());
         while let Some(event) = events.next().await {
-            let Err(failure) = event.map(|event| deliver(event, &*cache)).map_err(Failure::of) else { continue };
+            let Err(failure) = event.map(|event| self.deliver(event, &*cache)).map_err(Failure::of) else { continue };
             let code = failure.code.map_or("error".to_owned(), |code| code.to_string());
             api.watch_failures.with_label_values(&[self.kind.to_string(), code]).inc();
             let (pause, is_news) = streak.add(failure.code);
@@ -107,15 +107,21 @@ impl Watch {
             _ => {}
         }
     }
-}
 
-fn deliver(event: Event<Undecoded>, cache: &dyn Sink) {
-    match event {
-        Event::Init => cache.begin_list(),
-        Event::InitApply(object) => cache.listed(object.identity, object.json.get().as_bytes()),
-        Event::InitDone => cache.end_list(State::Synced),
-        Event::Apply(object) => cache.changed(object.identity, object.json.get().as_bytes()),
-        Event::Delete(object) => cache.deleted(&object.identity),
+    fn deliver(&self, event: Event<Undecoded>, cache: &dyn Sink) {
+        match event {
+            Event::Init => cache.begin_list(),
+            Event::InitDone => cache.end_list(State::Synced),
+            Event::InitApply(object) | Event::Apply(object) if !self.covers(&object.identity.namespace) => {}
+            Event::InitApply(object) => cache.listed(object.identity, object.json.get().as_bytes()),
+            Event::Apply(object) => cache.changed(object.identity, object.json.get().as_bytes()),
+            Event::Delete(object) => cache.deleted(&object.identity),
+        }
+    }
+
+    /// The API server has no selector for several namespaces.
+    fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_ref().is_none_or(|list| list.split(',').any(|listed| listed.trim() == namespace))
     }
 }
 

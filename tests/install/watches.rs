@@ -6,6 +6,11 @@ use std::sync::{
 };
 
 use harness::{Canned, Cluster, Launch, NAMESPACE, Proxy, Replay, Server, eventually_eq, repository};
+use portcullis::{
+    cluster::{Api, Connection, Watch, World},
+    firmware::api::SCHEMA,
+    tasks::Tasks,
+};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
@@ -163,4 +168,21 @@ fn five_relists_of_10_000_objects_take_no_more_memory_than_the_first_list() {
     }
     let peak = server.process.peak_mib();
     assert!(failures(&server, 410) == 5.0 && peak < after_one + 4.0 && peak < 128.0, "{after_one} MiB, then {peak}");
+}
+
+#[tokio::test]
+async fn a_list_of_namespaces_is_watched_as_just_those() {
+    let schema = sample::schema().to_string();
+    let api_server = Replay::start(move |head| {
+        if head.contains("watch=true") {
+            return Canned::Reply(429, "".into());
+        }
+        Canned::Reply(200, page_of_schemas(&schema, head, 1).into())
+    });
+    let kubeconfig = kubeconfig_for(api_server.port);
+    let connection = Connection { kubeconfig: Some(kubeconfig.path().into()), context: None };
+    let world = World::of_cluster(Api::connect(&connection, &Default::default()).await.unwrap(), Tasks::here());
+    let cache = world.cache::<Value>(Watch::all(SCHEMA).within(Some("site-7, site-70,")));
+    cache.synced().await;
+    assert_eq!(Vec::from_iter(cache.all().iter().map(|schema| schema.key.namespace.clone())), ["site-7", "site-70"]);
 }
