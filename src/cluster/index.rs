@@ -50,7 +50,8 @@ pub struct MultiMap<V, K>(HashMap<V, Keys<K>>);
 /// Most values have one key, for which a set would take half a kilobyte.
 enum Keys<K> {
     One(K),
-    Many(BTreeSet<K>),
+    #[expect(clippy::box_collection, reason = "every entry is as large as the largest variant")]
+    Many(Box<BTreeSet<K>>),
 }
 
 impl<V, K> Default for MultiMap<V, K> {
@@ -65,7 +66,7 @@ impl<V: Hash + Eq, K: Ord + Clone> MultiMap<V, K> {
             Entry::Vacant(vacant) => _ = vacant.insert(Keys::One(key)),
             Entry::Occupied(mut filed) => match filed.get_mut() {
                 Keys::One(only) if *only == key => {}
-                Keys::One(only) => *filed.get_mut() = Keys::Many([only.clone(), key].into()),
+                Keys::One(only) => *filed.get_mut() = Keys::Many(Box::new([only.clone(), key].into())),
                 Keys::Many(keys) => _ = keys.insert(key),
             },
         }
@@ -88,7 +89,7 @@ impl<V: Hash + Eq, K: Ord + Clone> MultiMap<V, K> {
     {
         let (only, many) = match self.0.get(value) {
             Some(Keys::One(only)) => (Some(only), None),
-            Some(Keys::Many(keys)) => (None, Some(keys)),
+            Some(Keys::Many(keys)) => (None, Some(&**keys)),
             None => (None, None),
         };
         only.into_iter().chain(many.into_iter().flatten())

@@ -1,6 +1,7 @@
 //! The fields of machines and records that we read or write.
 
 use std::{
+    borrow::Cow,
     fmt,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
@@ -37,8 +38,17 @@ pub fn is_usable_id(id: &str) -> bool {
 #[derive(Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default)]
 pub struct Address {
-    pub r#type: Box<str>,
+    #[serde(deserialize_with = "address_type")]
+    pub r#type: Cow<'static, str>,
     pub address: Box<str>,
+}
+
+fn address_type<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Cow<'static, str>, D::Error> {
+    Text::deserialize(deserializer).map(|name| shared_type(&name))
+}
+
+fn shared_type(name: &str) -> Cow<'static, str> {
+    ADDRESS_TYPES.into_iter().find(|known| *known == name).map_or_else(|| name.to_owned().into(), Cow::from)
 }
 
 impl Address {
@@ -74,7 +84,7 @@ pub struct RecordSpec {
 fn by_type<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<[Arc<Address>]>, D::Error> {
     let entries = null_as_default::<_, SortedMap<Option<Box<str>>>>(deserializer)?.into_entries();
     Ok(entries
-        .filter_map(|(r#type, address)| Some(Arc::new(Address { r#type: r#type.0.into(), address: address? })))
+        .filter_map(|(r#type, address)| Some(Arc::new(Address { r#type: shared_type(&r#type), address: address? })))
         .collect())
 }
 
@@ -99,11 +109,12 @@ impl RecordSpec {
 pub struct Machine {
     pub addresses: Box<[Arc<Address>]>,
     pub topology_label: Option<Arc<str>>,
+    pub id: Option<Arc<str>>,
     pub is_released: bool,
     /// Digests of key and value, since they are only compared with the selector.
     labels: Box<[u64]>,
-    /// By digest of the key. Only values that could be an ID are kept.
-    annotations: Box<[(u64, Arc<str>)]>,
+    /// The annotations that could hold an external ID, each as a line: the key's digest, and the value.
+    annotations: Box<str>,
 }
 
 impl Machine {
@@ -111,10 +122,14 @@ impl Machine {
         self.labels.contains(&digest((key, value)))
     }
 
-    pub fn annotation(&self, key: &str) -> Option<&Arc<str>> {
-        let wanted = digest(key);
-        self.annotations.iter().find(|(key, _)| *key == wanted).map(|(_, value)| value)
+    pub fn external_id(&self, key: &str) -> Option<Arc<str>> {
+        let start = line_start(key);
+        self.annotations.lines().find_map(|line| line.strip_prefix(&start)).map(Arc::from)
     }
+}
+
+fn line_start(key: &str) -> String {
+    format!("{:016x}", digest(key))
 }
 
 fn digest(value: impl Hash) -> u64 {
@@ -142,14 +157,14 @@ impl<'de> Deserialize<'de> for Machine {
         }
 
         let Node { metadata: MetadataWith { labels, annotations, .. }, status } = Node::deserialize(deserializer)?;
-        let ids =
-            annotations.iter().filter(|(key, value)| *key == ID || is_dns_subdomain(value) || is_label_value(value));
+        let ids = annotations.iter().filter(|(_, value)| is_dns_subdomain(value) || is_label_value(value));
         Ok(Self {
             addresses: status.addresses,
             topology_label: labels.get(ID).map(|id| Arc::from(&**id)),
+            id: annotations.get(ID).map(|id| Arc::from(&**id)),
             is_released: annotations.get(RELEASED).is_some(),
             labels: labels.iter().map(|(key, value)| digest((key, &**value))).collect(),
-            annotations: ids.map(|(key, value)| (digest(key), Arc::from(&**value))).collect(),
+            annotations: ids.map(|(key, value)| line_start(key) + value + "\n").collect(),
         })
     }
 }

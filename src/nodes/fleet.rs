@@ -86,11 +86,7 @@ impl Fleet {
     /// The machines whose annotation shows this ID.
     pub fn holders<'f>(&'f self, id: &'f str) -> impl Iterator<Item = (&'f Name, &'f Arc<Machine>)> {
         let labelled_or_annotated = self.machines_by_id.get(id).filter_map(|name| self.machines.get_key_value(name));
-        labelled_or_annotated.filter(move |(_, machine)| self.shown_id(machine).is_some_and(|shown| **shown == *id))
-    }
-
-    pub fn shown_id<'m>(&self, machine: &'m Machine) -> Option<&'m Arc<str>> {
-        machine.annotation(self.settings.id_annotation())
+        labelled_or_annotated.filter(move |(_, machine)| self.settings.shown_id(machine).as_deref() == Some(id))
     }
 
     /// Every record that could clash with one like this.
@@ -107,8 +103,8 @@ impl Fleet {
         let (name, old) = replace(&mut self.machines, name, new.clone());
         let mut touched = Vec::new();
         for (machine, is_present) in versions(&old, &new) {
-            let ids = [machine.topology_label.as_ref(), self.shown_id(machine)];
-            file(&mut self.machines_by_id, ids.into_iter().flatten(), &name, is_present);
+            let ids = [machine.topology_label.clone(), self.settings.shown_id(machine)];
+            file(&mut self.machines_by_id, ids.iter().flatten(), &name, is_present);
             file(&mut self.machines_by_address, &machine.addresses, &name, is_present);
             touched.extend(self.records_matching(machine).cloned());
         }

@@ -1,5 +1,7 @@
 //! Which machines get a record, and where their IDs come from.
 
+use std::sync::Arc;
+
 use anyhow::ensure;
 
 use super::api::Machine;
@@ -47,8 +49,8 @@ impl Settings {
         self.selector.as_ref().is_none_or(|(key, value)| machine.has_label(key, value))
     }
 
-    /// The annotation in which a machine shows its ID.
-    pub fn id_annotation(&self) -> &str {
-        self.external.as_deref().unwrap_or(super::api::ID)
+    /// The ID that the machine's annotation gives, ours or the external one.
+    pub fn shown_id(&self, machine: &Machine) -> Option<Arc<str>> {
+        self.external.as_ref().map_or_else(|| machine.id.clone(), |key| machine.external_id(key))
     }
 }

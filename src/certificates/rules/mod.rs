@@ -135,7 +135,6 @@ fn issuability(spec: &ClusterSpec) -> Vec<Finding> {
     findings
 }
 
-/// `namespace` is empty for a file that names none.
 pub fn request(spec: &RequestSpec, namespace: &str) -> Vec<Finding> {
     let required = [
         ("spec.acmeDNSDomain", spec.acme_dns_domain.is_empty(), "name the DNS zone in which challenges are answered"),

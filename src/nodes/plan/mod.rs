@@ -87,7 +87,7 @@ fn own_record<'f>(fleet: &'f Fleet, name: &str, machine: &'f Machine) -> Result<
 fn annotate(fleet: &Fleet, machine: &Machine, record: &Record) -> MachinePlan {
     let (own, id) = (&record.metadata.name, &record.spec.id);
     let mut annotations = Map::new();
-    if fleet.settings.external.is_none() && machine.annotation(ID) != Some(id) {
+    if fleet.settings.external.is_none() && machine.id.as_ref() != Some(id) {
         annotations.insert(ID.to_owned(), json!(id));
     }
     if machine.is_released {
@@ -135,19 +135,19 @@ fn choose_id(fleet: &Fleet, machine: &Machine, uid: &str) -> Result<String, Even
         let by_name = || Some(fleet.record(&format!("{RECORD_PREFIX}{id}"))?.metadata.name.clone());
         fleet.records_with_id(id).next().map(|name| name.to_string()).or_else(by_name)
     };
-    let label = machine.topology_label.as_ref().filter(|_| fleet.settings.external.is_none());
-    let Some(id) = label.into_iter().chain(fleet.shown_id(machine)).find(|id| is_usable_id(id)) else {
+    let label = machine.topology_label.clone().filter(|_| fleet.settings.external.is_none());
+    let Some(id) = label.into_iter().chain(fleet.settings.shown_id(machine)).find(|id| is_usable_id(id)) else {
         if let Some(key) = &fleet.settings.external {
             let note = format!("waiting for annotation {} to hold an ID of {ID_SHAPE}", excerpt(key));
             return Err(Event::warning("UnusableID", note));
         }
         return Ok((0..).map(|attempt| fresh_id(uid, attempt)).find(|id| owner(id).is_none()).unwrap_or_default());
     };
-    let Some(record) = owner(id) else { return Ok(id.to_string()) };
+    let Some(record) = owner(&id) else { return Ok(id.to_string()) };
     let note = format!(
         "this Node's ID {} belongs to record {record}, whose addresses do not match; \
          correct its spec.Addresses if it is this Node's, or else give this Node another ID",
-        quoted(id)
+        quoted(&id)
     );
     Err(Event::warning("IDInUse", note))
 }
