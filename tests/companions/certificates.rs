@@ -123,7 +123,8 @@ fn acts_only_in_the_listed_namespaces(stage: &Stage) {
         stage.cluster.namespace(namespace);
         stage.cluster.load(&within(cluster("a"), namespace));
     }
-    let _server = stage.run(stage.launch().env("WATCH_NAMESPACE", "one, two"));
+    let _server = stage.run(stage.launch().env("WATCH_NAMESPACE", "one, two").args(["--leader-elect"]));
+    assert!(stage.lease_is_held());
     let has_request = |namespace| stage.cluster.get(&within(request("a"), namespace)).is_some();
     eventually_eq(|| ["left-out", "one", "two"].map(has_request), [false, true, true]);
 }

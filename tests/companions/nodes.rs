@@ -19,6 +19,7 @@ fn on_one_cluster() {
         a_deleted_record_stays_deleted_until_the_marker_goes,
         takes_over_without_a_write_and_ignores_heartbeats,
         trouble_with_some_machines_is_reported_and_holds_up_no_other,
+        a_returning_machine_is_new_whichever_was_deleted_first,
         a_lagging_cache_brings_back_no_deleted_record,
         killed_at_any_step_it_gives_each_machine_one_id,
         two_controllers_at_once_give_each_machine_one_id,
@@ -91,7 +92,8 @@ fn takes_over_without_a_write_and_ignores_heartbeats(stage: &Stage) {
         cluster.load(&object);
     }
     let before = cluster.writes().len();
-    let server = stage.run(stage.launch());
+    let server = stage.run(stage.launch().args(["--leader-elect"]));
+    assert!(stage.lease_is_held());
     let passes =
         |result: &[&str]| server.metric("controller_runtime_reconcile_total", &[&["\"nodes\""], result].concat());
     assert_eq!((passes(&[]), passes(&["success"]), cluster.writes().len()), (3.0, 3.0, before));
@@ -126,6 +128,22 @@ fn trouble_with_some_machines_is_reported_and_holds_up_no_other(stage: &Stage) {
 
     cluster.delete(&machine("w2")).unwrap();
     assert_eq!(await_id(stage, "w1"), "a");
+}
+
+fn a_returning_machine_is_new_whichever_was_deleted_first(stage: &Stage) {
+    let _server = stage.run(stage.launch());
+    stage.cluster.create(&machine("w1")).unwrap();
+    for order in [[0, 1], [1, 0]] {
+        let id = await_id(stage, "w1");
+        let objects = [machine("w1"), record(&id, "w1")];
+        for object in order.map(|index| &objects[index]) {
+            stage.cluster.delete(object).unwrap();
+            eventually_eq(|| stage.cluster.get(object), None);
+        }
+        stage.cluster.create(&machine("w1")).unwrap();
+        assert_ne!(await_id(stage, "w1"), id);
+        assert_eq!(records(stage).len(), 1);
+    }
 }
 
 fn a_lagging_cache_brings_back_no_deleted_record(stage: &Stage) {

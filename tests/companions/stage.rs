@@ -114,6 +114,12 @@ impl<'c> Stage<'c> {
         outcome.map(|_| warnings)
     }
 
+    pub fn lease_is_held(&self) -> bool {
+        let metadata = json!({"namespace": "portcullis-system", "name": format!("portcullis-{}", self.family)});
+        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": metadata});
+        self.cluster.get(&lease).is_some_and(|lease| lease["spec"]["holderIdentity"].is_string())
+    }
+
     /// What portcullis has written apart from events.
     pub fn writes(&self) -> Vec<Write> {
         Vec::from_iter(self.cluster.writes().into_iter().filter(|write| write.resource != "events"))
