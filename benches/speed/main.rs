@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
+mod companions;
 mod end_to_end;
 mod fleet;
 mod floor;
@@ -24,6 +25,8 @@ const TOPICS: &[(&str, fn(), bool)] = &[
     ("end-to-end", end_to_end::run, true),
     ("fleet", fleet::run, true),
     ("fleet-admission", fleet::run_admission, true),
+    ("nodes", companions::run_nodes, true),
+    ("certificates", companions::run_certificates, true),
     ("fleet-3500", fleet::run_large, false),
     ("fleet-10000", fleet::run_huge, false),
     ("rollout", rollout::run, false),
