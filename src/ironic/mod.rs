@@ -1,10 +1,50 @@
-use crate::family::Family;
+//! Metal3's Ironic and IronicDatabase: the webhooks and controllers of ironic-standalone-operator.
+//!
+//! ```text
+//! api → rules → admission
+//!         ↓
+//!       plan (with render) ⇄ controller ⇄ API server
+//! ```
+
+mod address;
+mod admission;
+pub mod api;
+mod controller;
+mod credentials;
+mod plan;
+mod render;
+mod rules;
+pub mod schema;
+mod settings;
+mod version;
+
+use api::{DatabaseSpec, Spec, Spelling, older};
+use clap::Args;
+
+use crate::{
+    family::{Context, ControllerEntry, Family, Webhook},
+    webhook::{Handler, Phase, Route},
+};
 
 pub const FAMILY: Family = Family {
     name: "ironic",
-    rule_flags: std::convert::identity,
-    controller_flags: std::convert::identity,
-    webhooks: &[],
+    rule_flags: settings::RuleFlags::augment_args,
+    controller_flags: settings::ControllerFlags::augment_args,
+    webhooks: &[
+        webhook::<Spec>(Phase::Mutate, admission::defaulter::<Spec>),
+        webhook::<Spec>(Phase::Validate, admission::validator::<Spec>),
+        webhook::<older::Spec>(Phase::Mutate, admission::defaulter::<older::Spec>),
+        webhook::<older::Spec>(Phase::Validate, admission::validator::<older::Spec>),
+        webhook::<DatabaseSpec>(Phase::Mutate, admission::database_defaulter),
+        webhook::<DatabaseSpec>(Phase::Validate, admission::database_validator::<DatabaseSpec>),
+        webhook::<older::DatabaseSpec>(Phase::Mutate, admission::database_defaulter),
+        webhook::<older::DatabaseSpec>(Phase::Validate, admission::database_validator::<older::DatabaseSpec>),
+    ],
     converters: &[],
-    controller: None,
+    // The operator's own Lease, so that the two never act at once.
+    controller: Some(ControllerEntry { lease: "ironic.metal3.io", build: controller::build }),
 };
+
+const fn webhook<S: Spelling>(phase: Phase, build: fn(&Context) -> anyhow::Result<Box<dyn Handler>>) -> Webhook {
+    Webhook { switch: "ironic", route: Route::new(phase, S::KIND, &["v1alpha1"]), build }
+}

@@ -1,0 +1,115 @@
+//! Leaves the pods that the operator made running, since a restart wipes an Ironic that has no database.
+//!
+//! Our templates differ from the operator's in small ways. So an adopted workload keeps its template, and the subject
+//! records the one that we would have written. Once that one changes, it is applied. The record is not on the
+//! Deployment, where an annotation would raise the generation and make it look unready.
+
+use serde_json::{Value, json};
+
+use super::{
+    Pass, Planned, metadata,
+    objects::{fingerprint, last_applied},
+    status::ready_condition,
+};
+use crate::{
+    cluster::Kind,
+    ironic::render::{VERSION_LABEL, Wanted, digest_in, is_digest_annotation, items, named},
+};
+
+const PREFIX: &str = "portcullis/adopted";
+/// The last generation that the operator acted on.
+const GENERATION: &str = "portcullis/adopted-generation";
+
+impl<'a> Pass<'a> {
+    /// Must come before our first write to status, which erases the operator's word on how far it got.
+    pub(super) fn note_adoption(&self, workloads: &[(Kind, String)]) -> Planned {
+        for (kind, name) in workloads {
+            let is_foreign = self.get(*kind, name)?.is_some_and(|live| last_applied(live).is_none());
+            if is_foreign && !self.metadata.annotations.contains_key(GENERATION) {
+                let observed = ready_condition(self.object).and_then(|ready| ready.observed_generation);
+                return self
+                    .annotate(GENERATION, &observed.unwrap_or(i64::MAX).min(self.metadata.generation).to_string());
+            }
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::apply`], for a Deployment or a DaemonSet. The operator may have chosen `other_image` where we would not.
+    pub(super) fn apply_workload(&self, wanted: &Wanted, other_image: Option<&str>) -> Planned<&'a Value> {
+        let Some(live) = self.claim(wanted)?.filter(|live| last_applied(live).is_none()) else {
+            return self.apply(wanted);
+        };
+        let (ours, theirs) = (wanted.template(), &live["spec"]["template"]);
+        if is_outdated(theirs, ours, other_image) {
+            return self.apply(wanted);
+        }
+        let record = format!("{PREFIX}{}", wanted.name.strip_prefix(self.name()).unwrap_or_default());
+        let is_rolled_out = self.metadata.annotations.get(GENERATION) == Some(&self.metadata.generation.to_string());
+        match self.metadata.annotations.get(&record) {
+            Some(recorded) if *recorded == fingerprint(ours) => self.mend(wanted, live),
+            None if is_rolled_out || has_all(theirs, ours) => self.annotate(&record, &fingerprint(ours)),
+            _ => self.apply(wanted),
+        }
+    }
+
+    fn annotate<T>(&self, key: &str, value: &str) -> Planned<T> {
+        self.patch_subject(json!({"metadata": {"annotations": {key: value}}}))
+    }
+
+    /// Sets what can be set without a restart.
+    fn mend(&self, wanted: &Wanted, live: &'a Value) -> Planned<&'a Value> {
+        let (labels, replicas) = (&wanted.body["metadata"]["labels"], &wanted.body["spec"]["replicas"]);
+        let is_owned = metadata(live).controller().is_some_and(|owner| owner.uid == self.metadata.uid);
+        if is_owned && covers(&live["metadata"]["labels"], labels) && live["spec"]["replicas"] == *replicas {
+            return Ok(live);
+        }
+        let metadata = json!({"labels": labels, "ownerReferences": self.owners_with_subject(live)});
+        self.patch(wanted.kind, live, json!({"metadata": metadata, "spec": {"replicas": replicas}}))
+    }
+}
+
+/// Whether the operator, of whatever age, would have restarted this pod too: for its version, a Secret, a volume or an
+/// image. These can change while the spec does not.
+fn is_outdated(theirs: &Value, ours: &Value, other_image: Option<&str>) -> bool {
+    let version = |template: &Value| template["metadata"]["labels"][VERSION_LABEL].clone();
+    let has_other_version = !version(theirs).is_null() && version(theirs) != version(ours);
+    let annotations = ours["metadata"]["annotations"].as_object().into_iter().flatten();
+    let mut digests = annotations.filter(|(key, _)| is_digest_annotation(key));
+    let has_other_secret = digests.any(|(key, digest)| digest_in(theirs, key).is_some_and(|old| digest != old));
+    let counterpart = |list: &str, item: &Value| named(&theirs["spec"][list], &item["name"]);
+    let has_other_volume = items(&ours["spec"]["volumes"]).iter().any(|volume| {
+        counterpart("volumes", volume).is_none_or(|old| old["secret"]["secretName"] != volume["secret"]["secretName"])
+    });
+    let has_other_image = ["containers", "initContainers"].into_iter().any(|list| {
+        items(&ours["spec"][list]).iter().any(|container| match counterpart(list, container) {
+            Some(old) => old["image"] != container["image"] && old["image"].as_str() != other_image,
+            // The downloader has been renamed.
+            None => list == "containers",
+        })
+    });
+    has_other_version || has_other_secret || has_other_volume || has_other_image
+}
+
+/// Whether their template says all that ours does. Digests and images are left to [`is_outdated`].
+fn has_all(theirs: &Value, ours: &Value) -> bool {
+    let mut ours = ours.clone();
+    json_patch::merge(&mut ours, &json!({"spec": {"automountServiceAccountToken": null}}));
+    if let Some(Value::Object(annotations)) = ours.pointer_mut("/metadata/annotations") {
+        annotations.retain(|key, _| !is_digest_annotation(key));
+    }
+    for container in ours["spec"]["containers"].as_array_mut().into_iter().flatten() {
+        json_patch::merge(container, &json!({"image": null}));
+    }
+    covers(theirs, &ours) && theirs["spec"]["nodeSelector"] == ours["spec"]["nodeSelector"]
+}
+
+/// Equal, except that `live` may have more fields.
+fn covers(live: &Value, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => fields.iter().all(|(name, field)| covers(&live[name], field)),
+        Value::Array(list) => {
+            list.len() == items(live).len() && items(live).iter().zip(list).all(|(a, b)| covers(a, b))
+        }
+        scalar => live == scalar,
+    }
+}

@@ -1,0 +1,200 @@
+//! The Secrets and ConfigMaps that an object names, and the Secrets that we generate for it.
+
+use serde_json::{Value, json};
+
+use super::{Pass, Planned, Step, fail, metadata, objects::delete, take};
+use crate::{
+    cluster::{Event, Kind, Metadata, OwnerReference, Write},
+    ironic::{
+        api::{Group, given},
+        credentials::{Data, fnv},
+        render::{labels, switching::Mounted},
+    },
+    text::excerpt,
+};
+
+/// Only objects with this label, set to `true`, are watched. It is also their owner's consent to our using them.
+pub const WATCHED_LABEL: &str = "environment.metal3.io/ironic-standalone-operator";
+/// Marks a switch Secret that we made, and that another controller fills.
+const MANAGED_LABEL: &str = "ironic.metal3.io/managed";
+pub(super) const BAD_LINK: Option<&str> = Some("InvalidLinkedResource");
+
+/// The answer to [`Step::Hash`].
+#[derive(Clone)]
+pub struct Hashed {
+    pub given: Data,
+    pub result: Result<Data, String>,
+}
+
+/// One of the two Secrets of the networking service.
+#[derive(Clone, Copy)]
+pub struct SwitchSecret {
+    suffix: &'static str,
+    placeholder: &'static [(&'static str, &'static str)],
+}
+
+pub const SWITCH_CONFIG: SwitchSecret = SwitchSecret {
+    suffix: "switch-config",
+    placeholder: &[("switch-configs.conf", "# This file is managed by the Baremetal Operator\n")],
+};
+pub const SWITCH_CREDENTIALS: SwitchSecret = SwitchSecret { suffix: "switch-credentials", placeholder: &[] };
+
+fn has_label(metadata: &Metadata, label: &str) -> bool {
+    metadata.labels.get(label).is_some_and(|value| value == "true")
+}
+
+fn data(entries: &[(&str, &str)]) -> Data {
+    Data(entries.iter().map(|(key, value)| ((*key).to_owned(), value.as_bytes().to_vec())).collect())
+}
+
+/// The operator's role may update Secrets but not patch them. The JSON is the API server's own, so nothing is lost.
+fn rewrite<T>(secret: &Value, change: &Value) -> Planned<T> {
+    let mut body = secret.clone();
+    json_patch::merge(&mut body, change);
+    take(Step::Write { target: (Kind::SECRET, metadata(secret).name), how: Write::Replace, body })
+}
+
+/// Every string in `value`, at any depth.
+fn strings(value: &Value) -> Vec<&str> {
+    match value {
+        Value::Object(fields) => fields.values().flat_map(strings).collect(),
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        scalar => Vec::from_iter(scalar.as_str()),
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn generated_prefix(&self) -> String {
+        format!("{}-{}-", self.name(), if self.subject.is_database { "database" } else { "service" })
+    }
+
+    fn owns(&self, secret: &Value) -> bool {
+        metadata(secret).owner_references.iter().any(|owner| self.is_subject(owner))
+    }
+
+    fn is_generated(&self, secret: &Value) -> bool {
+        secret["metadata"]["generateName"] == self.generated_prefix() && self.owns(secret)
+    }
+
+    fn is_managed(&self, secret: &Value) -> bool {
+        has_label(&metadata(secret), MANAGED_LABEL) && self.owns(secret)
+    }
+
+    /// The operator made itself an owner of the Secrets that it was given, which would delete them along with the subject.
+    pub(super) fn release_secrets(&self) -> Planned {
+        let named = ["/apiCredentialsName", "/credentialsName", "/credentialsRef/name", "/tls/certificateName"];
+        let named = named.into_iter().filter_map(|path| self.object["spec"].pointer(path)?.as_str().and_then(given));
+        for name in self.seen.owned_secrets.iter().map(String::as_str).chain(named) {
+            let Some(secret) = self.get(Kind::SECRET, name)? else { continue };
+            if self.owns(secret) && !self.is_generated(secret) && !self.is_managed(secret) {
+                let others = metadata(secret).owner_references.into_iter().filter(|owner| !self.is_subject(owner));
+                return rewrite(secret, &json!({"metadata": {"ownerReferences": Vec::from_iter(others)}}));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn existing(&self, kind: Kind, name: &str) -> Planned<&'a Value> {
+        let missing = || fail(BAD_LINK, format!("{} {} not found", kind.name, self.subject.key.sibling(name)));
+        self.get(kind, name)?.map_or_else(missing, Ok)
+    }
+
+    /// A Secret or ConfigMap whose contents matter to us. The older group never asked for the label.
+    pub(super) fn linked(&self, kind: Kind, name: &str) -> Planned<&'a Value> {
+        let object = self.existing(kind, name)?;
+        if self.subject.group == Group::Older || has_label(&metadata(object), WATCHED_LABEL) {
+            Ok(object)
+        } else if self.is_generated(object) {
+            rewrite(object, &json!({"metadata": {"labels": {WATCHED_LABEL: "true"}}}))
+        } else {
+            let key = self.subject.key.sibling(name);
+            fail(BAD_LINK, format!("{} {key} lacks the label {WATCHED_LABEL}=true; add it", kind.name))
+        }
+    }
+
+    fn with_htpasswd(&self, name: &str, data: &Data) -> Planned<&'a Data> {
+        let known =
+            self.seen.hashed.as_ref().filter(|hashed| hashed.given == *data || hashed.result.as_ref() == Ok(data));
+        match known.map(|hashed| &hashed.result) {
+            None => take(Step::Hash(data.clone())),
+            Some(Ok(data)) => Ok(data),
+            Some(Err(fault)) => {
+                fail(BAD_LINK, format!("Secret {} cannot be used: {fault}", self.subject.key.sibling(name)))
+            }
+        }
+    }
+
+    /// Returns the digest of the API's Secret once its `htpasswd` is right.
+    pub(super) fn api_credentials(&self, name: &str) -> Planned<String> {
+        let secret = self.linked(Kind::SECRET, name)?;
+        let stored = Data::of(secret);
+        let right = self.with_htpasswd(name, &stored)?;
+        if *right == stored { Ok(stored.digest()) } else { rewrite(secret, &json!({"data": right.to_json()})) }
+    }
+
+    /// For a spec that names no credentials: finds or makes them, and writes their name into it. Those that `workload`
+    /// already uses come first, so a spec that is replaced by its original keeps its password.
+    pub(super) fn generate_credentials(&self, workload: Option<&Value>) -> Planned {
+        // The name follows from the uid, so a pass that is cut short leaves no second Secret.
+        let usual = format!("{}{:.5}", self.generated_prefix(), fnv([self.metadata.uid.as_bytes()]));
+        let mut name = usual.as_str();
+        let mentioned = workload.into_iter().flat_map(|workload| strings(&workload["spec"]));
+        for in_use in mentioned.filter(|text| text.starts_with(&self.generated_prefix())) {
+            if self.get(Kind::SECRET, in_use)?.is_some_and(|secret| self.is_generated(secret)) {
+                name = in_use;
+            }
+        }
+        match self.get(Kind::SECRET, name)? {
+            None => self.create_credentials(name),
+            Some(secret) if self.owns(secret) => {
+                self.patch_subject(match (self.subject.group, self.subject.is_database) {
+                    (Group::Older, _) => json!({"spec": {"credentialsRef": {"name": name}}}),
+                    (Group::Current, true) => json!({"spec": {"credentialsName": name}}),
+                    (Group::Current, false) => json!({"spec": {"apiCredentialsName": name}}),
+                })
+            }
+            Some(_) => {
+                fail(BAD_LINK, format!("Secret {} is not ours; name the credentials in the spec", excerpt(name)))
+            }
+        }
+    }
+
+    fn create_credentials(&self, name: &str) -> Planned {
+        let login = data(&[("username", self.name()), ("password", &self.seen.spare_password)]);
+        let entries = if self.subject.is_database { &login } else { self.with_htpasswd(name, &login)? };
+        let owner = match self.subject.group {
+            Group::Current => OwnerReference::plain(&self.subject.kind(), self.name(), &self.metadata.uid),
+            Group::Older => self.as_controller(),
+        };
+        let metadata = json!({
+            "name": name,
+            "generateName": self.generated_prefix(),
+            "labels": {WATCHED_LABEL: "true"},
+            "ownerReferences": [owner],
+        });
+        let body = json!({"metadata": metadata, "type": "kubernetes.io/basic-auth", "data": entries.to_json()});
+        let event = Event::normal("APISecretCreated", format!("generated the credentials in Secret {name}"));
+        take(Step::Create {
+            target: (Kind::SECRET, name.to_owned()),
+            body,
+            event: (!self.subject.is_database).then_some(event),
+        })
+    }
+
+    /// The Secret that the spec names, or else one that is made once and never written again.
+    pub(super) fn switch_secret(&self, which: SwitchSecret, named: &str) -> Planned<Mounted> {
+        let name = given(named).map_or_else(|| format!("{}-{}", self.name(), which.suffix), str::to_owned);
+        if named.is_empty() && self.get(Kind::SECRET, &name)?.is_none() {
+            let labels = labels([(WATCHED_LABEL, "true"), (MANAGED_LABEL, "true")]);
+            let metadata = json!({"name": name, "labels": labels, "ownerReferences": [self.as_controller()]});
+            let body = json!({"metadata": metadata, "data": data(which.placeholder).to_json()});
+            return take(Step::Create { target: (Kind::SECRET, name), body, event: None });
+        }
+        Ok(Mounted { digest: Data::of(self.linked(Kind::SECRET, &name)?).digest(), name })
+    }
+
+    pub(super) fn remove_switch_secret(&self, which: SwitchSecret) -> Planned {
+        let secret = self.get(Kind::SECRET, &format!("{}-{}", self.name(), which.suffix))?;
+        secret.filter(|secret| self.is_managed(secret)).map_or(Ok(()), |secret| delete(Kind::SECRET, secret))
+    }
+}
