@@ -1,0 +1,83 @@
+//! Taking over from the operator, whose pods differ from ours in small ways.
+
+use harness::{Cluster, eventually_eq};
+use serde_json::{Value, json};
+
+use crate::lab::{self, BINARY, COMPONENT, READY, ROLLING, Site, merged, text};
+
+/// Stores an Ironic with the objects and the status that the operator would have left.
+fn left_behind(site: &Site, spec: &Value, made: &[Value]) {
+    site.secret("login", json!({"username": "a", "password": "b"}));
+    let login = made.iter().find(|object| object["kind"] == "Secret").unwrap();
+    site.patch("Secret/login", json!({"data": login["data"]}));
+    let ironic = site.create("Ironic/ironic", json!({"metadata": {"finalizers": ["ironic.metal3.io"]}, "spec": spec}));
+    let ready = json!({"type": "Ready", "status": "True", "reason": "DeploymentAvailable", "message": "", "observedGeneration": 1,
+        "lastTransitionTime": "2020-01-01T00:00:00Z"});
+    site.cluster
+        .patch_status(&ironic, &json!({"status": {"conditions": [ready], "installedVersion": "38.0"}}))
+        .unwrap();
+    for object in made.iter().filter(|object| object["kind"] != "Secret") {
+        let mut metadata =
+            json!({"labels": object["metadata"]["labels"], "ownerReferences": object["metadata"]["ownerReferences"]});
+        metadata["ownerReferences"][0]["uid"] = ironic["metadata"]["uid"].clone();
+        let unlike_ours = match text(&object["kind"]) {
+            "Service" => json!({"clusterIP": null, "clusterIPs": null}),
+            _ => json!({"template": {"spec": {"automountServiceAccountToken": null}}}),
+        };
+        let id = format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]));
+        site.create(&id, json!({"metadata": metadata, "spec": merged(object["spec"].clone(), unlike_ours)}));
+    }
+    site.finish("Deployment/ironic-service");
+}
+
+fn is_restarted(cluster: &Cluster, site: &Site) -> bool {
+    cluster.get(&site.head("Deployment/ironic-service")).unwrap()["metadata"]["generation"] != 1
+}
+
+#[test]
+fn restarts_a_pod_only_for_a_change_that_asks_for_it() {
+    let cluster = lab::cluster();
+    let installation = cluster.install(&[COMPONENT]);
+    let spec = json!({"apiCredentialsName": "login", "version": "38.0", "nodeSelector": {"a": "b"}});
+    let first = lab::launch_for(&installation, "model").start();
+    let model = Site::new(&cluster, &first, "model");
+    model.secret("login", json!({"username": "a", "password": "b"}));
+    model.start(spec.clone());
+    let made = ["Secret/login", "Deployment/ironic-service", "Service/ironic"].map(|id| model.get(id));
+
+    let names = ["calm", "edited", "edited-harmlessly", "new-password", "retired"];
+    let [_, edited, harmless, new_password, retired] = names.map(|name| {
+        let site = Site::new(&cluster, &first, name);
+        left_behind(&site, &spec, &made);
+        site
+    });
+    // While no controller is running.
+    edited.patch("Ironic/ironic", json!({"spec": {"deployRamdisk": {"sshKey": "key"}}}));
+    harmless.patch("Ironic/ironic", json!({"spec": {"inspection": {}}}));
+    new_password.patch("Secret/login", json!({"stringData": {"password": "c"}}));
+    retired.patch("Ironic/ironic", json!({"spec": {"version": "32.0"}}));
+    first.stop();
+
+    // The operator ignored this flag for a spec that names its version.
+    let server = installation.launch(BINARY).args(["--ironic-version=38.0", "--ironic-image=mirror/ironic"]).start();
+    installation.register_webhooks();
+    let sites = names.map(|name| Site::new(&cluster, &server, name));
+    let [calm, edited, _, new_password, retired] = &sites;
+    calm.expect(READY);
+    edited.expect(ROLLING);
+    new_password.expect(ROLLING);
+    retired
+        .expect_failure("spec.version: version 32.0 is not supported; supported versions are 35.0, 37.0, 38.0, latest");
+    retired.expect_event("Warning VersionError");
+    calm.assert_settled();
+    assert_eq!(sites.each_ref().map(|site| is_restarted(&cluster, site)), [false, true, false, true, false]);
+    retired.delete("Ironic/ironic");
+    retired.await_gone("Ironic/ironic");
+
+    calm.change(json!({"inspection": {}}));
+    assert!(!is_restarted(&cluster, calm));
+    calm.change(json!({"nodeSelector": null}));
+    let pod = || ["nodeSelector", "automountServiceAccountToken"].map(|field| calm.template()["spec"][field].take());
+    eventually_eq(pod, [Value::Null, json!(false)]);
+    assert_eq!(calm.container("ironic")["image"], "mirror/ironic");
+}

@@ -1,0 +1,112 @@
+//! Secrets and ConfigMaps: generated, given, missing and changed.
+
+use harness::{Ironic, eventually, eventually_eq};
+use serde_json::{Value, json};
+
+use crate::lab::{LABEL, READY, ROLLING, Site, decoded, text};
+
+#[test]
+fn on_a_real_api_server() {
+    crate::scenarios![
+        real_ironic_accepts_the_one_generated_login,
+        a_new_password_restarts_the_pod_and_a_label_does_not,
+        bad_credentials_show_in_status_and_heal,
+        a_ca_is_followed_and_does_not_turn_tls_on,
+        a_given_secret_is_released_and_never_owned,
+        unrelated_secrets_are_not_held,
+    ];
+}
+
+fn entry(secret: &Value, key: &str) -> String {
+    decoded(text(&secret["data"][key]))
+}
+
+fn real_ironic_accepts_the_one_generated_login(site: &Site) {
+    site.run(json!({}));
+    // As when the original file is applied over it.
+    site.change(json!({"apiCredentialsName": null}));
+    let [secret] = &site.all("Secret")[..] else { panic!("not exactly one Secret") };
+    assert_eq!(site.ironic()["spec"]["apiCredentialsName"], secret["metadata"]["name"]);
+    site.expect(READY);
+    site.expect_event("Normal APISecretCreated");
+
+    let (ironic, password) = (Ironic::start(&json!({})), entry(secret, "password"));
+    ironic.set_htpasswd(entry(secret, "htpasswd").as_bytes());
+    assert_eq!((entry(secret, "username").as_str(), password.len()), ("ironic", 32));
+    assert_eq!((ironic.login("ironic", &password), ironic.login("ironic", "wrong")), (200, 401));
+    let told = format!("{}{:?}", site.server.process.log(), site.cluster.events(&site.ironic()));
+    assert!(!told.contains(&password) && !told.contains(text(&secret["data"]["password"])) && !told.contains("$2a$"));
+}
+
+fn a_new_password_restarts_the_pod_and_a_label_does_not(site: &Site) {
+    site.secret("login", json!({"username": "admin\n", "password": "first\n"}));
+    site.run(json!({"apiCredentialsName": "login"}));
+    let before = site.template();
+    site.patch("Secret/login", json!({"metadata": {"labels": {"team": "metal"}}}));
+    site.assert_settled();
+    assert_eq!(site.template(), before);
+
+    site.patch("Secret/login", json!({"stringData": {"password": "second"}}));
+    site.expect(ROLLING);
+    assert!(
+        bcrypt::verify("second", entry(&site.get("Secret/login"), "htpasswd").strip_prefix("admin:").unwrap()).unwrap()
+    );
+    assert_ne!(site.template()["metadata"]["annotations"], before["metadata"]["annotations"]);
+    site.expect_event("Warning IronicNotReady");
+}
+
+fn bad_credentials_show_in_status_and_heal(site: &Site) {
+    site.start(json!({"apiCredentialsName": "login"}));
+    site.expect_failure("Secret NS/login not found");
+    site.expect_event("Warning InvalidLinkedResource");
+    site.create("Secret/login", json!({"stringData": {"username": "", "password": "x"}}));
+    site.change(json!({"version": "latest"}));
+    site.expect_failure(&format!("Secret NS/login lacks the label {LABEL}=true; add it"));
+    site.patch("Secret/login", json!({"metadata": {"labels": {LABEL: "true"}}}));
+    site.expect_failure("Secret NS/login cannot be used: its username is missing or empty");
+    site.assert_settled();
+    site.patch("Secret/login", json!({"stringData": {"username": "admin"}}));
+    site.expect(ROLLING);
+}
+
+fn a_ca_is_followed_and_does_not_turn_tls_on(site: &Site) {
+    site.create("ConfigMap/ca", json!({"metadata": {"labels": {LABEL: "true"}}, "data": {"b.pem": "b"}}));
+    site.run(json!({"tls": {"trustedCA": {"kind": "ConfigMap", "name": "ca"}}}));
+    assert_eq!(site.variable("IRONIC_CACERT_FILE"), Value::Null);
+    site.patch("ConfigMap/ca", json!({"data": {"a.pem": "a"}}));
+    eventually_eq(|| site.variable("WEBSERVER_CACERT_FILE"), "/certs/ca/trusted/a.pem");
+    site.change(json!({"tls": {"trustedCA": {"key": "c.pem"}}}));
+    site.expect_failure("ConfigMap NS/ca has no key \"c.pem\", which trustedCA names");
+}
+
+fn a_given_secret_is_released_and_never_owned(site: &Site) {
+    site.certificate();
+    site.run(json!({"tls": {"certificateName": "tls"}}));
+    let owners = |id| site.get(id)["metadata"]["ownerReferences"].take();
+    assert_eq!(owners("Secret/tls"), Value::Null);
+
+    // The operator left itself on every Secret that the spec ever named.
+    let ironic = json!({"apiVersion": site.api_version, "kind": "Ironic", "name": "ironic", "uid": site.ironic()["metadata"]["uid"]});
+    let other = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": "other"});
+    site.create("Secret/former", json!({"metadata": {"labels": {LABEL: "true"}, "ownerReferences": [ironic]}}));
+    site.patch("Secret/tls", json!({"metadata": {"ownerReferences": [ironic, other]}}));
+    eventually_eq(|| (owners("Secret/tls"), owners("Secret/former")), (json!([other]), Value::Null));
+    site.delete("Ironic/ironic");
+    site.await_gone("Ironic/ironic");
+    assert!(site.find("Secret/tls").is_some());
+}
+
+fn unrelated_secrets_are_not_held(site: &Site) {
+    let before = site.server.process.resident_mib();
+    for number in 0..40 {
+        let label = if number % 2 == 0 { LABEL } else { "unrelated" };
+        let secret = json!({"metadata": {"labels": {label: "true"}}, "data": {"bulk": "A".repeat(1_000_000)}});
+        site.create(&format!("Secret/bulk-{number}"), secret);
+    }
+    // Its Secret comes down the same watch, after theirs.
+    site.start(json!({"apiCredentialsName": "login"}));
+    site.secret("login", json!({"username": "a", "password": "b"}));
+    eventually("the Ironic to go ahead", || site.find("Deployment/ironic-service"));
+    let growth = site.server.process.resident_mib() - before;
+    assert!(growth < 15.0, "40 MB of Secrets cost {growth} MiB");
+}

@@ -1,0 +1,60 @@
+//! IronicDatabase in both groups, and Ironics that link to one.
+
+use harness::eventually_eq;
+use serde_json::{Value, json};
+
+use crate::lab::{READY, ROLLING, Site, named};
+
+#[test]
+fn on_a_real_api_server() {
+    crate::scenarios![an_ironic_waits_for_its_database, the_older_group_keeps_its_own_shapes];
+}
+
+fn an_ironic_waits_for_its_database(site: &Site) {
+    site.start(json!({"databaseName": "db"}));
+    site.expect_failure("IronicDatabase NS/db not found");
+    site.create("IronicDatabase/db", json!({"spec": {"tlsCertificateName": "tls"}}));
+    site.expect_failure("IronicDatabase db failed: database: Secret NS/tls not found");
+    site.certificate();
+    site.expect("DeploymentInProgress: database is not ready yet");
+    assert_eq!(site.get("Deployment/db-database")["spec"]["strategy"], json!({"type": "Recreate"}));
+    assert_eq!((site.find("Service/db-database"), site.all("Job")), (None, vec![]));
+
+    site.finish("Deployment/db-database");
+    site.finish("Job/ironic-pre-none-to-latest");
+    site.expect(ROLLING);
+    site.finish("Deployment/ironic-service");
+    site.finish("Job/ironic-post-none-to-latest");
+    site.expect(READY);
+    assert_eq!(site.variable("MARIADB_HOST"), format!("db-database.{}.svc:3306", site.namespace));
+    assert_eq!(site.variable("IRONIC_SKIP_DBSYNC"), Value::Null);
+    let login = named(&site.template()["spec"]["volumes"], "auth-mariadb")["secret"]["secretName"].clone();
+    assert_eq!(login, site.get("IronicDatabase/db")["spec"]["credentialsName"]);
+    site.assert_settled();
+
+    site.create("Ironic/second", json!({"spec": {"databaseName": "db"}}));
+    let taken = "DeploymentFailed: ironic: IronicDatabase db is already controlled by Ironic ironic of ironic.metal3.io/v1alpha1";
+    eventually_eq(|| site.state_of("Ironic/second"), taken);
+    site.delete("IronicDatabase/db");
+    site.await_gone("IronicDatabase/db");
+}
+
+fn the_older_group_keeps_its_own_shapes(site: &Site) {
+    let site = site.older();
+    site.create("Secret/unlabelled", json!({"stringData": {"tls.crt": "c", "tls.key": "k"}}));
+    site.create("IronicDatabase/db", json!({"spec": {}}));
+    site.finish("Deployment/db-database");
+    site.start(json!({"databaseRef": {"name": "db"}, "tlsRef": {"name": "unlabelled"}, "ramdiskSSHKey": "key"}));
+    site.finish("Deployment/ironic-service");
+    site.expect("DeploymentAvailable: ironic is available");
+    assert_eq!(site.state_of("IronicDatabase/db"), "DeploymentAvailable: database is available");
+    let ironic = site.ironic();
+    assert_eq!(ironic["status"]["installedVersion"], json!({"branch": "latest"}));
+    assert_eq!(ironic["spec"]["credentialsRef"]["name"], site.template()["spec"]["volumes"][1]["secret"]["secretName"]);
+    assert_eq!(
+        site.get("Service/ironic")["spec"]["selector"],
+        json!({"metal3.io/ironic-standalone-operator": "ironic-service"})
+    );
+    assert_eq!((site.variable("IRONIC_RAMDISK_SSH_KEY"), site.all("Job")), (json!("key"), vec![]));
+    site.assert_settled();
+}
