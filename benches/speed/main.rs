@@ -8,6 +8,7 @@ mod companions;
 mod end_to_end;
 mod fleet;
 mod floor;
+mod ironic;
 mod load;
 mod odd_input;
 mod rollout;
@@ -20,6 +21,7 @@ const BINARY: &str = env!("CARGO_BIN_EXE_portcullis");
 const TOPICS: &[(&str, fn(), bool)] = &[
     // The quickest first.
     ("admission", admission::run, true),
+    ("ironic", ironic::run, true),
     ("ssp", ssp::run, true),
     ("odd-input", odd_input::run, true),
     ("end-to-end", end_to_end::run, true),
