@@ -152,7 +152,9 @@ impl Cluster {
     pub fn install_crds(&self, path: impl AsRef<Path>) {
         let path = path.as_ref().to_str().unwrap();
         self.kubectl_ok(&["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", path], "");
-        self.kubectl_ok(&["wait", "--for=condition=Established", "--timeout=60s", "-f", path], "");
+        // kubectl gives up at once on a CRD that has no conditions yet.
+        let wait = ["wait", "--for=condition=Established", "--timeout=60s", "-f", path];
+        eventually("the CRDs to be established", || self.kubectl(&wait, "").status.success().then_some(()));
     }
 
     /// One request, never retried. Returns the outcome and the warnings.
