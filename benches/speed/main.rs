@@ -5,6 +5,7 @@
 
 mod admission;
 mod companions;
+mod commands;
 mod end_to_end;
 mod fleet;
 mod floor;
@@ -25,6 +26,7 @@ const TOPICS: &[(&str, fn(), bool)] = &[
     ("ssp", ssp::run, true),
     ("odd-input", odd_input::run, true),
     ("end-to-end", end_to_end::run, true),
+    ("commands", commands::run, true),
     ("fleet", fleet::run, true),
     ("fleet-admission", fleet::run_admission, true),
     ("nodes", companions::run_nodes, true),
