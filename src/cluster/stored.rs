@@ -56,6 +56,12 @@ struct Labelled {
     labels: Value,
 }
 
+impl From<Reply> for Bytes {
+    fn from(reply: Reply) -> Self {
+        reply.0
+    }
+}
+
 impl StoredObjects {
     /// Reads files and folders of YAML or JSON, `List`s included.
     pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {

@@ -38,6 +38,11 @@ impl<'t> Entry<'t> {
     pub(super) fn new(key: Cow<'t, str>, key_span: Range<usize>, value: Node<'t>) -> Self {
         Self { key, key_span, value, is_merged: false, is_repeated: false }
     }
+
+    /// In braces, a word without one is a key too, though it was most likely meant as a value or part of one.
+    pub fn has_colon(&self, text: &str) -> bool {
+        text.get(self.key_span.end..).is_some_and(|rest| rest.trim_start().starts_with(':'))
+    }
 }
 
 impl<'t> Content<'t> {

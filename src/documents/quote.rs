@@ -37,7 +37,7 @@ struct Word {
 impl<'t> Quoter<'t> {
     pub fn new(text: &'t str, object: &Node) -> Self {
         let mut words = Vec::new();
-        collect(object, &mut words);
+        collect(text, object, &mut words);
         words.retain(|word| word.start < word.end);
         words.sort_unstable();
         words.dedup_by_key(|word| word.start);
@@ -82,12 +82,12 @@ fn push_gap(line: &mut String, gap: &str, is_followed: bool) {
     }
 }
 
-fn collect(node: &Node, words: &mut Vec<Word>) {
+fn collect(text: &str, node: &Node, words: &mut Vec<Word>) {
     match &node.content {
-        Content::List(items) => items.iter().for_each(|item| collect(item, words)),
+        Content::List(items) => items.iter().for_each(|item| collect(text, item, words)),
         Content::Map(entries) => entries.iter().for_each(|entry| {
-            words.push(Word { start: entry.key_span.start, end: entry.key_span.end, is_key: true });
-            collect(&entry.value, words);
+            words.push(Word { start: entry.key_span.start, end: entry.key_span.end, is_key: entry.has_colon(text) });
+            collect(text, &entry.value, words);
         }),
         _ => words.push(Word { start: node.span.start, end: node.span.end, is_key: false }),
     }

@@ -35,9 +35,14 @@ pub fn find(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
         for entry in
             WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(|e| !is_hidden(e))
         {
-            let entry = entry.map_err(|error| anyhow::anyhow!("{}", printable(&error.to_string())))?;
-            if entry.file_type().is_file() && is_manifest(entry.path()) {
-                files.push(entry.into_path());
+            match entry {
+                Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => files.push(entry.into_path()),
+                Ok(_) => {}
+                // A link back up the tree, or a dangling link to something else, hides no manifest.
+                Err(error) if error.loop_ancestor().is_some() => {}
+                Err(error)
+                    if error.path().is_some_and(|path| path.is_symlink() && !path.exists() && !is_manifest(path)) => {}
+                Err(error) => anyhow::bail!("{}", printable(&error.to_string())),
             }
         }
     }

@@ -49,6 +49,16 @@ fn refusal(place: &yaml::Marker, problem: impl Into<String>) -> SyntaxError {
     SyntaxError { position: Position { line: place.line(), column: place.col() + 1 }, problem: problem.into() }
 }
 
+fn explain(error: &yaml::ScanError) -> SyntaxError {
+    let problem = match error.kind() {
+        // The parser would repeat it, and it may be part of a password.
+        ErrorKind::UnexpectedCharacter { .. } => "this character cannot stand here; quote the value".into(),
+        ErrorKind::RecursionLimitExceeded => too_deep(),
+        kind => excerpt(&kind.to_string()),
+    };
+    refusal(error.marker(), problem)
+}
+
 type Located<'t> = (Event<'t>, yaml::Span);
 
 struct Reader<'t, 'e> {
@@ -61,19 +71,13 @@ struct Reader<'t, 'e> {
 }
 
 impl<'t> Reader<'t, '_> {
+    /// Events are large, and an export has millions, so they should not be copied out of a call.
+    #[inline(always)]
     fn next(&mut self) -> Result<Located<'t>, SyntaxError> {
-        let error = match self.events.next_event() {
-            Some(Ok(located)) => return Ok(located),
-            Some(Err(error)) => error,
-            None => return Ok((Event::StreamEnd, yaml::Span::default())),
-        };
-        let problem = match error.kind() {
-            // The parser would repeat it, and it may be part of a password.
-            ErrorKind::UnexpectedCharacter { .. } => "this character cannot stand here; quote the value".into(),
-            ErrorKind::RecursionLimitExceeded => too_deep(),
-            kind => excerpt(&kind.to_string()),
-        };
-        Err(refusal(error.marker(), problem))
+        match self.events.next_event() {
+            Some(outcome) => outcome.map_err(|error| explain(&error)),
+            None => Ok((Event::StreamEnd, yaml::Span::default())),
+        }
     }
 
     fn node(&mut self, (event, span): Located<'t>, depth: usize, holds_objects: bool) -> Result<Node<'t>, SyntaxError> {

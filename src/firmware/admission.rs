@@ -134,7 +134,7 @@ impl SettingsWebhook {
             }
             _ => {}
         }
-        verdict.findings.iter_mut().for_each(|finding| self.offline.reword(finding, self.require_schema));
+        verdict.findings.iter_mut().for_each(|finding| self.offline.reword(finding, namespace, self.require_schema));
         Ok(verdict)
     }
 

@@ -8,23 +8,21 @@ const SECRET_ANYWHERE: [&str; 8] =
 const SECRET_WORDS: [&str; 11] =
     ["key", "keys", "pass", "pin", "psk", "psw", "pw", "salt", "hash", "epoch", "community"];
 
-const UNIQUE_ANYWHERE: [&str; 14] = [
+const UNIQUE_ANYWHERE: [&str; 12] = [
     "serialn",
     "servicetag",
     "assettag",
     "uuid",
     "macaddr",
-    "ppin",
     "hostname",
     "servername",
     "initiatorname",
     "iscsiname",
     "datetime",
-    "ipaddr",
     "ipv4addr",
     "v6addr",
 ];
-const UNIQUE_WORDS: [&str; 8] = ["mac", "ip", "guid", "wwn", "wwpn", "wwnn", "iqn", "sn"];
+const UNIQUE_WORDS: [&str; 9] = ["ppin", "mac", "ip", "guid", "wwn", "wwpn", "wwnn", "iqn", "sn"];
 
 /// Whether a value must never be printed. A list of choices holds no key or PIN, whatever it is called.
 pub fn suggests_secret(name: &str, kind: &Type) -> bool {
@@ -82,7 +80,7 @@ mod tests {
         for name in ["SystemServiceTag", "Proc1PPIN", "Slot1_PermanentMACAddress", "HttpDev1Ip", "Serial_Number"] {
             assert!(is_unique(name), "{name}");
         }
-        for name in ["SerialPortAddress", "SystemBiosVersion", "MachineCheck", "ChipType"] {
+        for name in ["SerialPortAddress", "SystemBiosVersion", "MachineCheck", "ChipAddress", "PortMapping"] {
             assert!(!is_unique(name), "{name}");
         }
     }

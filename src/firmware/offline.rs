@@ -46,11 +46,17 @@ impl Offline {
     }
 
     /// Whatever kept values from being checked gets the one reason that `check` knows, and a fix in its terms.
-    pub fn reword(&self, finding: &mut Finding, require_schema: bool) {
+    pub fn reword(&self, finding: &mut Finding, namespace: &str, require_schema: bool) {
+        if finding.reason == "Unchecked" {
+            let namespace = excerpt(namespace);
+            finding.problem = format!(
+                "there is nothing to check these against: no reading of this host was found in namespace {namespace}"
+            );
+        }
         finding.fix = match finding.reason {
             "Unchecked" => format!(
-                "give --objects or --cluster if it has been read; else name its model's schema in the annotation \
-                 {SCHEMA_ANNOTATION}, or give --schema"
+                "give --objects or --cluster, with -n if need be; for a new host, name its model's schema in the \
+                 annotation {SCHEMA_ANNOTATION}, or give --schema"
             ),
             "SchemaGone" => "export firmwareschemas too, or give --schema".to_owned(),
             "SchemaNotFound" if !self.sees_catalogue => {

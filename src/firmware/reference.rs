@@ -58,7 +58,7 @@ impl Reference {
             );
             let json = document.to_string();
             let Reading { schema, schema_name, .. } =
-                Reading::parse(&json).map_err(|error| anyhow!(json_fault(&error)))?;
+                Reading::parse(&json).map_err(|error| locate(settings, &error))?;
             return Ok(Self { name: schema_name, schema, ..Self::default() });
         }
         let text = |pointer| document.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
@@ -90,6 +90,11 @@ impl Reference {
         }
         manifest
     }
+}
+
+fn locate(settings: &[Value], error: &serde_json::Error) -> anyhow::Error {
+    let index = settings.iter().position(|setting| Reading::parse(&json!({"bios": [setting]}).to_string()).is_err());
+    anyhow!("bios{}: {}", index.map(|index| format!("[{index}]")).unwrap_or_default(), json_fault(error))
 }
 
 fn decode<'v, T: Deserialize<'v>>(value: &'v Value) -> anyhow::Result<T> {

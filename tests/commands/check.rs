@@ -92,6 +92,7 @@ fn a_slip_in_the_frame_of_an_object_does_not_hide_its_settings() {
         ("  settings:", "  setings:", "5:3 error spec.setings UnknownField"),
         ("spec:\n  settings:", "\nsettings:", "5:1 error settings UnknownField"),
         ("settings:\n    BootMode: Uefi", "settings: [a]", "5:3 error spec.settings WrongType"),
+        ("BootMode: Uefi", "{BootMode:Uefi}", "5:3 error spec.settings StrayWord"),
         ("Settings\n", "Setting\n", "2:7 error kind UnknownKind"),
         ("v1alpha1", "v1", "1:13 error apiVersion UnknownVersion"),
         ("metal3.io", "metal.io", "1:13 error apiVersion UnknownVersion"),

@@ -55,6 +55,9 @@ fn a_folder_is_searched_for_manifests_apart_from_hidden_ones() {
     for name in ["hosts/a.yaml", "hosts/deep/b.YML", "hosts/.git/c.yaml", "hosts/d.yaml.orig"] {
         workspace.write(name, worker(&["BootMode: Uefi"]));
     }
+    for (link, target) in [("hosts/up", "."), ("hosts/result", "gone")] {
+        std::os::unix::fs::symlink(target, workspace.path().join(link)).unwrap();
+    }
     assert_eq!(workspace.run("check --objects export.json hosts hosts/a.yaml").out, "checked 2 objects: no faults\n");
 }
 

@@ -97,6 +97,7 @@ fn a_file_that_holds_no_usable_schema_is_refused_with_the_cause() {
     for (text, cause) in [
         (r#"{"bios": []}"#, "it lists no settings"),
         (r#"{"bios": [{"name": "A", "value": "b"}]}"#, "detail=True"),
+        (r#"{"bios": [{"name": "A", "attribute_type": null}, {"name": 1}]}"#, "bios[1]: expected a string"),
         (r#"{"Attributes": {"A": "b"}}"#, "expected a FirmwareSchema"),
         (
             r#"{"RegistryEntries": {"Attributes": [{"AttributeName": 1}]}}"#,

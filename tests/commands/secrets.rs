@@ -31,6 +31,8 @@ fn check_repeats_no_secret_that_is_the_fault_or_shares_its_line() {
         worker(&["{AssetTag: hunter2, BootMode: x, Pw: 'a, hunter2: b'}"]),
         worker(&["{AssetTag: hunter2, BootMode: x, AssetTag: a}"]),
         worker(&["{<<: {AssetTag: hunter2}, BootMode: x, AssetTag: a}"]),
+        worker(&["{AdminPassword:hunter2}"]),
+        worker(&["{AdminPassword: a,hunter2, BootMode: x, BootMode: x}"]),
         worker(&["hunter2"]),
         json!({"kind": "List", "items": [secret, host, secret]}).to_string(),
         format!("{secret}{host}{secret}"),

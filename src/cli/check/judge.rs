@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context as _, bail};
+use bytes::Bytes;
 use clap::ArgMatches;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -34,8 +35,8 @@ pub async fn recall(subjects: &mut [&mut Subject], stored: &StoredObjects, api: 
     let fetches = stream::iter(subjects).map(async |subject| {
         let Some(kind) = &subject.kind else { return anyhow::Ok(()) };
         subject.old = match (stored.get(kind, &subject.key), api) {
-            (Some((old, version)), _) => converted(old.json(), version, kind),
-            (None, Some(api)) => api.get(kind, &subject.key).await?.map(|old| old.json().to_vec()),
+            (Some((old, version)), _) => converted(old.into(), version, kind),
+            (None, Some(api)) => api.get(kind, &subject.key).await?.map(Bytes::from),
             (None, None) => None,
         };
         Ok(())
@@ -44,14 +45,14 @@ pub async fn recall(subjects: &mut [&mut Subject], stored: &StoredObjects, api: 
 }
 
 /// A handler expects both objects in one version. Versions that have no converter share one shape.
-fn converted(old: &[u8], version: &str, kind: &Kind) -> Option<Vec<u8>> {
+fn converted(old: Bytes, version: &str, kind: &Kind) -> Option<Bytes> {
     let mut converters = FAMILIES.iter().flat_map(|family| family.converters);
     let Some(converter) = converters.find(|found| found.kind.at(kind.version) == *kind && version != kind.version)
     else {
-        return Some(old.to_vec());
+        return Some(old);
     };
     let mut json = Vec::new();
-    (converter.convert)(str::from_utf8(old).ok()?, version, kind.version, &mut json).ok().map(|()| json)
+    (converter.convert)(str::from_utf8(&old).ok()?, version, kind.version, &mut json).ok().map(|()| json.into())
 }
 
 pub struct Judge {

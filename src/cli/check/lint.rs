@@ -8,8 +8,11 @@ use crate::{
 /// File modes, where octal is what people mean.
 const OCTAL_BY_HABIT: [&str; 2] = ["defaultMode", "mode"];
 
+/// `{Secret:abc}` and `{Secret: a,bc}` make a key of a value. A handler would repeat that key, so none may see it.
+pub const STRAY_WORD: &str = "StrayWord";
+
 pub fn findings(object: &Node, text: &str) -> Vec<Finding> {
-    let mut lint = Lint { text, path: Vec::new(), findings: Vec::new() };
+    let mut lint = Lint { text, path: Vec::new(), findings: Vec::new(), is_garbled: false };
     lint.metadata(object);
     lint.walk(object);
     lint.findings
@@ -25,6 +28,7 @@ struct Lint<'n> {
     /// Keys, and positions in lists. A `Field` is built only for a finding.
     path: Vec<Result<&'n str, usize>>,
     findings: Vec<Finding>,
+    is_garbled: bool,
 }
 
 impl<'n> Lint<'n> {
@@ -47,6 +51,13 @@ impl<'n> Lint<'n> {
     fn walk(&mut self, node: &'n Node) {
         match &node.content {
             Content::Map(entries) => entries.iter().for_each(|entry| {
+                if entry.value.content == Content::Null && !entry.has_colon(self.text) {
+                    let fix = "put a space after each colon, and quote values that hold a comma";
+                    let finding = Finding::deny(self.field(), STRAY_WORD, "holds a word that is no `key: value`");
+                    return self
+                        .findings
+                        .extend((!std::mem::replace(&mut self.is_garbled, true)).then(|| finding.fix(fix)));
+                }
                 self.path.push(Ok(&entry.key));
                 if entry.is_repeated {
                     let problem = "is set more than once, and kubectl silently keeps only the last value";
@@ -75,8 +86,12 @@ impl<'n> Lint<'n> {
     /// Beyond the limit, only a first denial is still added: the verdict must not depend on it.
     fn add(&mut self, denies: bool, finding: impl FnOnce(Field) -> Finding) {
         if self.findings.len() < MOST_FINDINGS || (denies && self.findings.last().is_some_and(|last| !last.denies())) {
-            self.findings.push(finding(self.path.iter().map(step).collect()).secret());
+            self.findings.push(finding(self.field()).secret());
         }
+    }
+
+    fn field(&self) -> Field {
+        self.path.iter().map(step).collect()
     }
 }
 

@@ -77,9 +77,12 @@ pub async fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     let api = if flags.cluster { Some(Api::connect(&flags.connection, &Metrics::default()).await?) } else { None };
     let namespace = flags.namespace.as_deref().or(api.as_ref().map(Api::default_namespace));
 
-    let mut stored = StoredObjects::read(&flags.objects)?;
-    let Manifests { mut files, objects, unreadable } =
-        Manifests::read(&flags.paths, namespace.unwrap_or(DEFAULT_NAMESPACE))?;
+    let (stored, manifests) = std::thread::scope(|scope| {
+        let stored = scope.spawn(|| StoredObjects::read(&flags.objects));
+        let manifests = Manifests::read(&flags.paths, namespace.unwrap_or(DEFAULT_NAMESPACE));
+        (stored.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), manifests)
+    });
+    let (mut stored, Manifests { mut files, objects, unreadable }) = (stored?, manifests?);
     let mut subjects: Vec<_> = files.iter_mut().flat_map(|file| &mut file.subjects).collect();
     judge::recall(&mut subjects, &stored, api.as_ref()).await?;
     // The manifests will be applied together, so each is judged as if the others had been.

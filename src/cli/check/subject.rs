@@ -33,12 +33,12 @@ pub struct File {
 pub struct Subject {
     /// How many objects come before it in its file.
     pub ordinal: usize,
-    /// At the version that it is written in. `None` if only its `apiVersion` or `kind` can be faulted.
+    /// At the version that it is written in. `None` if it is too garbled for a handler.
     pub kind: Option<Kind>,
     pub key: Key,
     pub json: Bytes,
     /// The stored object of that name.
-    pub old: Option<Vec<u8>>,
+    pub old: Option<Bytes>,
     pub findings: Vec<Finding>,
 }
 
@@ -62,13 +62,14 @@ impl Manifests {
     fn add(&mut self, mut file: File, namespace: &str) {
         let mut ordinal = 0;
         let outcome = file.source.for_each_node(|mut object| {
-            let (kind, mut findings) = match recognise(&object) {
+            let (mut kind, mut findings) = match recognise(&object) {
                 Ok(kind) => (kind, Vec::new()),
                 Err(finding) => (None, vec![*finding]),
             };
-            if let Some(kind) = kind {
+            if let Some(Kind { namespaced, .. }) = kind {
                 findings = lint::findings(&object, file.source.text());
-                if kind.namespaced {
+                kind = kind.filter(|_| findings.iter().all(|finding| finding.reason != lint::STRAY_WORD));
+                if namespaced {
                     object.supply(&["metadata", "namespace"], namespace);
                 }
             }
