@@ -4,8 +4,8 @@
 #![allow(clippy::unwrap_used)]
 
 mod admission;
-mod companions;
 mod commands;
+mod companions;
 mod end_to_end;
 mod fleet;
 mod floor;

@@ -110,6 +110,15 @@ fn a_slip_in_the_frame_of_an_object_does_not_hide_its_settings() {
 }
 
 #[test]
+fn a_name_that_the_api_server_refuses_is_a_fault() {
+    let findings = |metadata| Workspace::new().findings(profile(metadata, &["BootMode: Uefi"]), "--schema export.json");
+    assert_eq!(findings("name: Worker_0"), ["3:18 error metadata.name InvalidName"]);
+    assert_eq!(findings("name: a.b, namespace: a.b"), ["3:34 error metadata.namespace InvalidName"]);
+    assert_eq!(findings("name: ''"), ["3:18 error metadata.name Required"]);
+    assert_eq!(findings("generateName: worker-"), NONE);
+}
+
+#[test]
 fn faults_beyond_a_hundred_in_one_object_are_counted() {
     let settings: Vec<_> = (0..150).map(|number| format!("Unknown{number}: x")).collect();
     let workspace = Workspace::new();

@@ -2,6 +2,7 @@
 
 use crate::{
     documents::{Content, Node},
+    names,
     webhook::{Field, Finding, MOST_FINDINGS, Step},
 };
 
@@ -34,12 +35,22 @@ struct Lint<'n> {
 impl<'n> Lint<'n> {
     fn metadata(&mut self, object: &Node) {
         let value_of = |key| Some(&object.entry("metadata")?.value.entry(key)?.value.content);
+        let is_empty = |value: &Content| *value == Content::Null || *value == Content::Text("".into());
         let is_mistyped = |value: &Content| matches!(value, Content::Boolean(_) | Content::Number(_));
         for key in ["name", "namespace"].into_iter().filter(|key| value_of(key).is_some_and(is_mistyped)) {
             self.findings.push(not_a_string(Field::new("metadata").child(key)));
         }
-        if ["name", "generateName"].iter().all(|key| matches!(value_of(key), None | Some(Content::Null))) {
+        if ["name", "generateName"].iter().all(|key| value_of(key).is_none_or(is_empty)) {
             self.findings.push(Finding::deny("metadata.name", "Required", "is missing").fix("name the object"));
+        }
+        for (key, is_valid) in
+            [("name", names::is_dns_subdomain as fn(&str) -> bool), ("namespace", names::is_dns_label)]
+        {
+            if object.text_at(&["metadata", key]).is_some_and(|name| !name.is_empty() && !is_valid(name)) {
+                let finding =
+                    Finding::deny(Field::new("metadata").child(key), "InvalidName", "is refused by the API server");
+                self.findings.push(finding.fix("use lower-case letters and digits, with dashes between them"));
+            }
         }
         for map in ["annotations", "labels"] {
             let Some(Content::Map(entries)) = value_of(map) else { continue };
