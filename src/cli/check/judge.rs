@@ -51,8 +51,7 @@ fn converted(old: Bytes, version: &str, kind: &Kind) -> Option<Bytes> {
     else {
         return Some(old);
     };
-    let mut json = Vec::new();
-    (converter.convert)(str::from_utf8(&old).ok()?, version, kind.version, &mut json).ok().map(|()| json.into())
+    converter.convert_json(str::from_utf8(&old).ok()?, version, kind.version).ok().map(Bytes::from)
 }
 
 pub struct Judge {
