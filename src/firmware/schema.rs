@@ -3,13 +3,18 @@
 use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
 
-use super::interned::Interner;
-use crate::json::{SortedMap, null_as_default};
+use super::interned::{Interner, Recent};
+use crate::{
+    json::{SortedMap, null_as_default},
+    text::json_fault,
+};
 
 /// Machines that differ in a few entries still share the rest.
 static ENTRIES: LazyLock<Interner<Entry>> = LazyLock::new(Interner::default);
 static SCHEMAS: LazyLock<Interner<Vec<Arc<Entry>>>> = LazyLock::new(Interner::default);
+static DECODED: LazyLock<Recent<Result<Schema, String>>> = LazyLock::new(Recent::default);
 
 type Entry = (Box<str>, Rule);
 
@@ -88,7 +93,10 @@ impl From<SortedMap<'_, Rule>> for Schema {
 
 impl<'de> Deserialize<'de> for Schema {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        SortedMap::deserialize(deserializer).map(Self::from)
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let decode =
+            || serde_json::from_str::<SortedMap<Rule>>(json.get()).map(Self::from).map_err(|error| json_fault(&error));
+        DECODED.get_or_make(json.get(), decode).map_err(serde::de::Error::custom)
     }
 }
 

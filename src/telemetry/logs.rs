@@ -3,7 +3,7 @@
 use std::fmt;
 
 use k8s_openapi::jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tracing::{Event, Level, Subscriber, field::Field, level_filters::LevelFilter};
 use tracing_subscriber::{
     filter::Targets,
@@ -101,40 +101,42 @@ where
     fn format_event(&self, _: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         let mut fields = Fields::default();
         event.record(&mut fields);
-        let Fields(mut fields) = fields;
-        let message = fields.remove("message").unwrap_or_default();
+        let Fields { message, json } = fields;
         let logger = event.metadata().target().trim_start_matches("portcullis::").replace("::", ".");
         let level = (*event.metadata().level()).min(Level::DEBUG).as_str();
         let time = self.time.encode(Timestamp::now());
-        let fields = Value::Object(fields).to_string();
-        let fields = printable_json(&fields);
         match self.encoder {
             Encoder::Json => {
                 let level = level.to_lowercase();
-                let comma = if fields == "{}" { "" } else { "," };
-                let rest = &fields[1..];
-                writeln!(out, r#"{{"level":"{level}","ts":{time},"logger":"{logger}","msg":{message}{comma}{rest}"#)
+                let message = Value::from(message);
+                writeln!(out, r#"{{"level":"{level}","ts":{time},"logger":"{logger}","msg":{message}{json}}}"#)
             }
             Encoder::Console => {
                 let time = time.as_str().map_or_else(|| time.to_string(), str::to_owned);
-                let message = printable(message.as_str().unwrap_or_default());
-                writeln!(out, "{time}\t{level}\t{logger}\t{message}\t{fields}")
+                let (message, fields) = (printable(&message), json.trim_start_matches(','));
+                writeln!(out, "{time}\t{level}\t{logger}\t{message}\t{{{fields}}}")
             }
         }
     }
 }
 
-/// JSON leaves the upper control characters as they are, and some terminals obey them.
-fn printable_json(json: &str) -> String {
-    json.replace(char::is_control, "\u{fffd}")
-}
-
 #[derive(Default)]
-struct Fields(Map<String, Value>);
+struct Fields {
+    message: String,
+    /// The other fields, each after a comma.
+    json: String,
+}
 
 impl Fields {
     fn set(&mut self, field: &Field, value: impl Into<Value>) {
-        self.0.insert(field.name().to_owned(), value.into());
+        match (field.name(), value.into()) {
+            ("message", Value::String(message)) => self.message = message,
+            // JSON leaves the upper control characters as they are, and some terminals obey them.
+            (name, Value::String(text)) => {
+                self.json.extend([",\"", name, "\":", &Value::from(printable(&text)).to_string()])
+            }
+            (name, value) => self.json.extend([",\"", name, "\":", &value.to_string()]),
+        }
     }
 }
 

@@ -38,12 +38,20 @@ fn shortlist<'c>(word: &str, candidates: impl IntoIterator<Item = &'c str>) -> V
     for (candidate, likeness) in &mut scored {
         let candidate = candidate.to_lowercase();
         let longer = word.len().max(candidate.len()).max(1);
-        let spelling = 1.0 - strsim::osa_distance(&word, &candidate) as f64 / longer as f64;
+        let spelling = 1.0 - edit_distance(&word, &candidate) as f64 / longer as f64;
         // Shared pairs find reordered or missing words, which edit distance punishes; a slip of the hand ranks higher.
         *likeness = spelling.max(*likeness * 0.9);
     }
     scored.sort_by(best_first);
     scored
+}
+
+/// Names often share a long start or end, which adds nothing but cost.
+fn edit_distance(a: &str, b: &str) -> usize {
+    let start = a.floor_char_boundary(a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count());
+    let (a, b) = (&a[start..], &b[start..]);
+    let end: usize = a.chars().rev().zip(b.chars().rev()).take_while(|(a, b)| a == b).map(|(c, _)| c.len_utf8()).sum();
+    strsim::osa_distance(&a[..a.len() - end], &b[..b.len() - end])
 }
 
 /// The adjacent letter pairs of a word, as a set.
@@ -86,6 +94,15 @@ mod tests {
             ("TurboMode", "ProcTurboMode"),
         ] {
             assert_eq!(nearest(typed, NAMES), Some(meant));
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(harness::seeded(2000))]
+
+        #[test]
+        fn leaving_out_the_shared_ends_does_not_change_the_distance(a in "[abéè]{0,6}", b in "[abéè]{0,6}") {
+            proptest::prop_assert_eq!(edit_distance(&a, &b), strsim::osa_distance(&a, &b));
         }
     }
 

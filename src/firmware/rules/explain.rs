@@ -5,10 +5,7 @@
 
 use std::collections::HashSet;
 
-use super::{
-    Fault, Machine,
-    fault::{breaks, reads_back_as_digit},
-};
+use super::{Fault, Machine, Setting, fault::breaks};
 use crate::{
     firmware::{
         api::{BOOLEANS_ANNOTATION, Unfit, Value},
@@ -23,42 +20,31 @@ use crate::{
 const MOST_CANDIDATES: usize = 4096;
 const MOST_VALUES_SHOWN: usize = 12;
 
-pub fn finding(machine: &Machine, name: &str, value: &Value, fault: Fault, severity: Severity) -> Finding {
-    let untyped = Rule::default();
-    let rule = machine.schema.and_then(|schema| schema.get(name)).unwrap_or(&untyped);
-    let setting = Setting { machine, name, value, rule };
-    let (reason, mut problem, fix) = setting.describe(fault);
-    let is_rejected = !matches!(fault, Fault::Unfit(_) | Fault::Beyond32Bits);
-    if is_rejected && machine.already_has(name, value) {
-        problem += match severity {
-            Severity::Deny => ", and though it is the machine's current value, it would void all the other settings",
-            Severity::Warn => {
-                ", and though it is the machine's current value, it will void all the others once one changes"
-            }
-        };
-    } else if let Some(remark) = setting.remark_on_current_value(fault) {
-        problem += &remark;
-    }
-    let fix = if is_rejected && machine.already_has(name, value) { "remove it".to_owned() } else { fix };
-    let mut finding = Finding::deny(super::setting_field(name), reason, problem).fix(fix).about(value);
-    finding.severity = severity;
-    finding.secret = !setting.is_showable() || matches!(fault, Fault::Password | Fault::UnknownName);
-    finding
-}
-
-struct Setting<'a> {
-    machine: &'a Machine<'a>,
-    name: &'a str,
-    value: &'a Value<'a>,
-    rule: &'a Rule,
-}
-
 impl Setting<'_> {
+    pub fn finding(&self, fault: Fault, severity: Severity) -> Finding {
+        let (reason, mut problem, mut fix) = self.describe(fault);
+        if self.is_current() && !matches!(fault, Fault::Unfit(_) | Fault::Beyond32Bits) {
+            problem += ", and though it is the machine's current value, ";
+            problem += match severity {
+                Severity::Deny => "it would void all the other settings",
+                Severity::Warn => "it will void all the others once one changes",
+            };
+            fix = "remove it".to_owned();
+        } else if let Some(remark) = self.remark_on_current_value(fault) {
+            problem += &remark;
+        }
+        let mut finding = Finding::deny(super::setting_field(self.name), reason, problem).fix(fix).about(self.value);
+        finding.severity = severity;
+        finding.secret = matches!(fault, Fault::Password | Fault::UnknownName) || !self.is_showable();
+        finding
+    }
+
     /// The reason, the problem and the fix.
     fn describe(&self, fault: Fault) -> (&'static str, String, String) {
-        let shown = self.shown(self.value);
+        let (shown, no_rule) = (self.shown(self.value), Rule::default());
+        let rule = self.rule.unwrap_or(&no_rule);
         let said = |reason, problem: &str, fix: &str| (reason, problem.to_owned(), fix.to_owned());
-        let is_own = self.machine.current.is_some();
+        let is_own = self.is_read();
         match fault {
             Fault::Unfit(Unfit::Null) => {
                 said("WrongType", "has no value, so it would be dropped", "give it one, or remove it")
@@ -97,11 +83,13 @@ impl Setting<'_> {
             Fault::ReadOnly => {
                 said("ReadOnly", "is read-only in the reference schema", "remove it, unless this machine differs")
             }
-            Fault::NotAllowed => ("ValueNotAllowed", format!("{shown} is not an allowed value"), self.allowed_values()),
-            Fault::NotAnInteger => ("NotAnInteger", format!("{shown} is not a 64-bit integer"), self.range()),
-            Fault::OutOfRange => ("OutOfRange", format!("{shown} is out of range"), self.range()),
-            Fault::WrongLength => self.wrong_length(),
-            Fault::NotABoolean if reads_back_as_digit(self.machine, self.name) => (
+            Fault::NotAllowed => {
+                ("ValueNotAllowed", format!("{shown} is not an allowed value"), self.allowed_values(rule))
+            }
+            Fault::NotAnInteger => ("NotAnInteger", format!("{shown} is not a 64-bit integer"), range(rule)),
+            Fault::OutOfRange => ("OutOfRange", format!("{shown} is out of range"), range(rule)),
+            Fault::WrongLength => self.wrong_length(rule),
+            Fault::NotABoolean if self.reads_back_as_digit() => (
                 "NotABoolean",
                 format!(
                     "{shown} is not \"true\" or \"false\", and with either baremetal-operator would reboot this host for ever"
@@ -149,7 +137,7 @@ impl Setting<'_> {
     }
 
     fn is_showable(&self) -> bool {
-        nature::is_showable(self.name, &self.rule.attribute_type)
+        nature::is_showable(self.name, self.kind())
     }
 
     fn shown(&self, value: &Value) -> String {
@@ -162,11 +150,11 @@ impl Setting<'_> {
 
     /// People copy the current value's style, so they should know when the schema does not allow that either.
     fn remark_on_current_value(&self, fault: Fault) -> Option<String> {
-        let current = Value::Text(self.machine.current_value(self.name)?.into());
+        let current = Value::Text(self.current?.into());
         let is_about_value =
             matches!(fault, Fault::NotAllowed | Fault::NotAnInteger | Fault::OutOfRange | Fault::WrongLength);
         let named = if self.is_showable() { format!(", {},", self.shown(&current)) } else { String::new() };
-        (is_about_value && breaks(self.rule, &current).is_some())
+        (is_about_value && breaks(self.rule?, &current).is_some())
             .then(|| format!(" (the machine's own current value{named} breaks its schema too)"))
     }
 
@@ -186,10 +174,9 @@ impl Setting<'_> {
         }
     }
 
-    fn allowed_values(&self) -> String {
+    fn allowed_values(&self, rule: &Rule) -> String {
         let mut seen = HashSet::new();
-        let distinct = self
-            .rule
+        let distinct = rule
             .allowable_values
             .iter()
             .take(MOST_CANDIDATES)
@@ -207,23 +194,11 @@ impl Setting<'_> {
         }
     }
 
-    fn range(&self) -> String {
-        match (self.rule.lower_bound, self.rule.upper_bound) {
-            (Some(low), Some(high)) if low > high => {
-                format!("the schema's range, {low} to {high}, allows nothing, so remove it")
-            }
-            (Some(low), Some(high)) => format!("use an integer from {} to {}", integer(low), integer(high)),
-            (Some(low), None) => format!("use an integer of at least {}", integer(low)),
-            (None, Some(high)) => format!("use an integer of at most {}", integer(high)),
-            (None, None) => "use an integer".to_owned(),
-        }
-    }
-
     /// Even the length of a secret is kept back.
-    fn wrong_length(&self) -> (&'static str, String, String) {
-        let is_short = self.rule.min_length.is_some_and(|least| (self.value.text().len() as i64) < least);
+    fn wrong_length(&self, rule: &Rule) -> (&'static str, String, String) {
+        let is_short = rule.min_length.is_some_and(|least| (self.value.text().len() as i64) < least);
         let bytes = |length: i64| counted(usize::try_from(length).unwrap_or(0), "byte");
-        let fix = match (self.rule.min_length.filter(|least| *least > 0), self.rule.max_length) {
+        let fix = match (rule.min_length.filter(|least| *least > 0), rule.max_length) {
             (Some(least), Some(most)) if least == most => format!("use exactly {}", bytes(most)),
             (Some(least), Some(most)) => format!("use {least} to {}", bytes(most)),
             (Some(least), None) => format!("use at least {}", bytes(least)),
@@ -238,6 +213,18 @@ impl Setting<'_> {
         } else {
             "quote this number".to_owned()
         }
+    }
+}
+
+fn range(rule: &Rule) -> String {
+    match (rule.lower_bound, rule.upper_bound) {
+        (Some(low), Some(high)) if low > high => {
+            format!("the schema's range, {low} to {high}, allows nothing, so remove it")
+        }
+        (Some(low), Some(high)) => format!("use an integer from {} to {}", integer(low), integer(high)),
+        (Some(low), None) => format!("use an integer of at least {}", integer(low)),
+        (None, Some(high)) => format!("use an integer of at most {}", integer(high)),
+        (None, None) => "use an integer".to_owned(),
     }
 }
 

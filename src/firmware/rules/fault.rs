@@ -37,42 +37,83 @@ pub enum Fault {
     EndlessBoolean,
 }
 
-/// The fault to report. `is_validated` is whether BMO looks at this object at all.
-pub fn worst(machine: &Machine, name: &str, value: &Value, is_validated: bool) -> Option<(Fault, Severity)> {
-    let deny = |fault| (fault, Severity::Deny);
-    let warn = |fault| (fault, Severity::Warn);
-    let rejection = rejected_by_bmo(machine, name, value);
-    let trap = || tripping_bmo(machine, name, value);
-    let rule = machine.schema.and_then(|schema| schema.get(name));
-    match (rejection, value) {
-        (Some(fault @ (Fault::Password | Fault::UnknownName)), _) if is_validated => Some(deny(fault)),
-        (_, Value::Unfit(unfit)) => Some(deny(Fault::Unfit(*unfit))),
-        // What is locked differs from one machine of a model to the next.
-        (Some(Fault::ReadOnly), _) if machine.current.is_none() => {
-            rule.and_then(|rule| breaks(rule, value)).or_else(trap).map(deny).or(Some(warn(Fault::ReadOnly)))
-        }
-        (Some(fault), _) if is_validated => Some(deny(fault)),
-        (Some(fault), _) => trap().map(deny).or(Some(warn(fault))),
-        (None, _) => trap().map(deny).or_else(|| {
-            let is_boolean = rule.is_some_and(|rule| rule.attribute_type == Type::Boolean);
-            (is_boolean && machine.current.is_none() && !machine.allow_booleans).then_some(warn(Fault::EndlessBoolean))
-        }),
-    }
+/// One wanted value, with its rule looked up.
+pub struct Setting<'a> {
+    pub machine: &'a Machine<'a>,
+    pub name: &'a str,
+    pub value: &'a Value<'a>,
+    pub rule: Option<&'a Rule>,
+    pub current: Option<&'a str>,
 }
 
-/// BMO's own tests, in its order.
-pub fn rejected_by_bmo(machine: &Machine, name: &str, value: &Value) -> Option<Fault> {
-    if name.contains("Password") {
-        return Some(Fault::Password);
+impl<'a> Setting<'a> {
+    pub fn of(machine: &'a Machine<'a>, (name, value): (&'a str, &'a Value<'a>)) -> Self {
+        let rule = machine.schema.and_then(|schema| schema.get(name));
+        Self { machine, name, value, rule, current: machine.current_value(name) }
     }
-    if machine.current.is_some_and(|current| current.get(name).is_none()) {
-        return Some(Fault::UnknownName);
+
+    pub fn kind(&self) -> &Type {
+        self.rule.map_or(&Type::Untyped, |rule| &rule.attribute_type)
     }
-    match machine.schema?.get(name) {
-        None if machine.current.is_some() => Some(Fault::NotInSchema),
-        None => Some(Fault::UnknownName),
-        Some(rule) if rule.is_read_only() => Some(Fault::ReadOnly),
-        Some(rule) => breaks(rule, value),
+
+    /// Whether the facts are this very machine's, not those of another of its model.
+    pub fn is_read(&self) -> bool {
+        self.machine.current.is_some()
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.current == Some(&*self.value.text())
+    }
+
+    pub fn reads_back_as_digit(&self) -> bool {
+        !self.machine.allow_booleans && matches!(self.current, Some("0" | "1"))
+    }
+
+    /// The fault to report. `is_validated` is whether BMO looks at this object at all.
+    pub fn worst(&self, is_validated: bool) -> Option<(Fault, Severity)> {
+        let deny = |fault| (fault, Severity::Deny);
+        let warn = |fault| (fault, Severity::Warn);
+        match (self.rejected_by_bmo(), self.value) {
+            (Some(fault @ (Fault::Password | Fault::UnknownName)), _) if is_validated => Some(deny(fault)),
+            (_, Value::Unfit(unfit)) => Some(deny(Fault::Unfit(*unfit))),
+            // What is locked differs from one machine of a model to the next.
+            (Some(Fault::ReadOnly), _) if !self.is_read() => {
+                let other = self.rule.and_then(|rule| breaks(rule, self.value)).or_else(|| self.tripping_bmo());
+                other.map(deny).or(Some(warn(Fault::ReadOnly)))
+            }
+            (Some(fault), _) if is_validated => Some(deny(fault)),
+            (Some(fault), _) => self.tripping_bmo().map(deny).or(Some(warn(fault))),
+            (None, _) => {
+                let may_be_endless = *self.kind() == Type::Boolean && !self.is_read() && !self.machine.allow_booleans;
+                self.tripping_bmo().map(deny).or(may_be_endless.then_some(warn(Fault::EndlessBoolean)))
+            }
+        }
+    }
+
+    /// BMO's own tests, in its order.
+    pub fn rejected_by_bmo(&self) -> Option<Fault> {
+        match self.rule {
+            _ if self.name.contains("Password") => Some(Fault::Password),
+            _ if self.is_read() && self.current.is_none() => Some(Fault::UnknownName),
+            None if self.machine.schema.is_none() => None,
+            None if self.is_read() => Some(Fault::NotInSchema),
+            None => Some(Fault::UnknownName),
+            Some(rule) if rule.is_read_only() => Some(Fault::ReadOnly),
+            Some(rule) => breaks(rule, self.value),
+        }
+    }
+
+    fn tripping_bmo(&self) -> Option<Fault> {
+        let is_odd = |text: &str| text.parse::<i64>().is_ok_and(|number| number.to_string() != text);
+        let fault = match (self.kind(), self.value) {
+            (_, Value::Number(number)) if i32::try_from(*number).is_err() => return Some(Fault::Beyond32Bits),
+            (Type::Enumeration, Value::Number(_)) => Fault::NumberForEnumeration,
+            (Type::Integer, Value::Text(text)) if is_odd(text) => Fault::OddSpelling,
+            (Type::Boolean, _) if self.reads_back_as_digit() => Fault::EndlessBoolean,
+            _ => return None,
+        };
+        // BMO sends only what differs.
+        (!self.is_current()).then_some(fault)
     }
 }
 
@@ -95,24 +136,4 @@ pub fn breaks(rule: &Rule, value: &Value) -> Option<Fault> {
         Type::Password => Some(Fault::Password),
         Type::Other(_) => Some(Fault::UnknownType),
     }
-}
-
-fn tripping_bmo(machine: &Machine, name: &str, value: &Value) -> Option<Fault> {
-    if matches!(value, Value::Number(number) if i32::try_from(*number).is_err()) {
-        return Some(Fault::Beyond32Bits);
-    }
-    let fault = match (&machine.schema?.get(name)?.attribute_type, value) {
-        (Type::Enumeration, Value::Number(_)) => Fault::NumberForEnumeration,
-        (Type::Integer, Value::Text(text)) if text.parse::<i64>().is_ok_and(|number| number.to_string() != *text) => {
-            Fault::OddSpelling
-        }
-        (Type::Boolean, _) if reads_back_as_digit(machine, name) => Fault::EndlessBoolean,
-        _ => return None,
-    };
-    // BMO sends only what differs.
-    (!machine.already_has(name, value)).then_some(fault)
-}
-
-pub fn reads_back_as_digit(machine: &Machine, name: &str) -> bool {
-    !machine.allow_booleans && matches!(machine.current_value(name), Some("0" | "1"))
 }

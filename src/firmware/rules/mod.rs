@@ -3,7 +3,7 @@
 mod explain;
 mod fault;
 
-pub use fault::Fault;
+use fault::{Fault, Setting};
 
 use super::{
     api::{Current, Value, Wanted},
@@ -36,33 +36,26 @@ impl Machine<'_> {
     }
 
     /// BMO's test for having anything to do. It validates nothing otherwise.
-    pub fn would_change(&self, wanted: &Wanted) -> bool {
+    fn would_change(&self, wanted: &Wanted) -> bool {
         wanted.iter().any(|(name, value)| !self.already_has(name, value))
     }
 
     /// BMO's own verdict: if not, it ignores every setting.
     pub fn is_valid_for_bmo(&self, wanted: &Wanted) -> bool {
-        !self.would_change(wanted)
-            || wanted.iter().all(|(name, value)| fault::rejected_by_bmo(self, name, value).is_none())
+        !self.would_change(wanted) || wanted.iter().all(|entry| Setting::of(self, entry).rejected_by_bmo().is_none())
     }
 
-    /// At most one fault per setting, in name order.
-    pub fn faults<'w>(&self, wanted: &'w Wanted) -> impl Iterator<Item = (&'w str, &'w Value<'w>, Fault, Severity)> {
-        let is_validated = self.would_change(wanted);
-        wanted.iter().filter_map(move |(name, value)| {
-            let (fault, severity) = fault::worst(self, name, value, is_validated)?;
-            Some((name, value, fault, severity))
-        })
-    }
-
-    /// Explains the first [`MOST_FINDINGS`] of each severity, and counts the other denials.
+    /// One fault per setting at most, in name order. Explains the first [`MOST_FINDINGS`] of each severity, and counts
+    /// the other denials.
     pub fn judge(&self, wanted: &Wanted) -> Verdict {
         let (mut findings, mut denials, mut warnings) = (Vec::<Finding>::new(), 0, 0);
-        for (name, value, fault, severity) in self.faults(wanted) {
+        let is_validated = self.would_change(wanted);
+        for setting in wanted.iter().map(|entry| Setting::of(self, entry)) {
+            let Some((fault, severity)) = setting.worst(is_validated) else { continue };
             let count = if severity == Severity::Deny { &mut denials } else { &mut warnings };
             *count += 1;
             if *count <= MOST_FINDINGS {
-                findings.push(explain::finding(self, name, value, fault, severity));
+                findings.push(setting.finding(fault, severity));
             }
         }
         Verdict { findings, unlisted: denials.saturating_sub(MOST_FINDINGS), ..Verdict::default() }
