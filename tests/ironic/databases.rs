@@ -7,7 +7,11 @@ use crate::lab::{READY, ROLLING, Site, named};
 
 #[test]
 fn on_a_real_api_server() {
-    crate::scenarios![an_ironic_waits_for_its_database, the_older_group_keeps_its_own_shapes];
+    crate::scenarios![
+        an_ironic_waits_for_its_database,
+        an_orphan_is_taken_back_and_no_longer_rolls,
+        the_older_group_keeps_its_own_shapes
+    ];
 }
 
 fn an_ironic_waits_for_its_database(site: &Site) {
@@ -37,6 +41,19 @@ fn an_ironic_waits_for_its_database(site: &Site) {
     eventually_eq(|| site.state_of("Ironic/second"), taken);
     site.delete("IronicDatabase/db");
     site.await_gone("IronicDatabase/db");
+}
+
+fn an_orphan_is_taken_back_and_no_longer_rolls(site: &Site) {
+    let labels = json!({"ironic.metal3.io/db": "db-database"});
+    let template =
+        json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "mariadb", "image": "old"}]}});
+    site.create("Deployment/db-database", json!({"spec": {"selector": {"matchLabels": labels}, "template": template}}));
+    let database = site.create("IronicDatabase/db", json!({"spec": {"image": "new"}}));
+    eventually_eq(|| site.get("Deployment/db-database")["spec"]["strategy"].take(), json!({"type": "Recreate"}));
+    assert_eq!(
+        site.get("Deployment/db-database")["metadata"]["ownerReferences"][0]["uid"],
+        database["metadata"]["uid"]
+    );
 }
 
 fn the_older_group_keeps_its_own_shapes(site: &Site) {

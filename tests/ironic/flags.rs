@@ -1,9 +1,11 @@
 //! The operator's flags and variables.
 
-use harness::{Launch, eventually};
+use std::net::TcpListener;
+
+use harness::{Launch, eventually, eventually_eq};
 use serde_json::{Value, json};
 
-use crate::lab::{self, CURRENT, Site, ask, named, offline, resource};
+use crate::lab::{self, CURRENT, Site, ask, merged, named, offline, resource};
 
 #[test]
 fn a_bad_gate_or_version_stops_start_up() {
@@ -77,6 +79,24 @@ fn the_controller_takes_its_lease_images_domain_namespace_and_concurrency() {
 
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"namespace": "portcullis-system", "name": "ironic.metal3.io"}});
     eventually("the Lease", || cluster.get(&lease));
-    assert_eq!(server.metric("controller_runtime_max_concurrent_reconciles", &["controller=\"ironic\""]), 3.0);
+    assert_three_passes_run_at_once(&site);
     assert_eq!(elsewhere.ironic()["metadata"]["finalizers"], Value::Null);
+}
+
+/// Holds up every pass at its Deployment, by a webhook that never answers.
+fn assert_three_passes_run_at_once(site: &Site) {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let webhook = json!({
+        "name": "silent.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"url": format!("https://{}/", silent.local_addr().unwrap())},
+        "rules": [{"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["CREATE"]}],
+    });
+    let head = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"});
+    site.cluster.create(&merged(head, json!({"metadata": {"name": "silent"}, "webhooks": [webhook]}))).unwrap();
+    // More than are needed, in case the first are through before the API server knows of the webhook.
+    for number in 0..10 {
+        site.create(&format!("Ironic/held-{number}"), json!({"spec": {}}));
+    }
+    let gauge = |name| site.server.metric(name, &["controller=\"ironic\""]);
+    eventually_eq(|| (gauge("controller_runtime_active_workers"), gauge("workqueue_depth") > 0.0), (3.0, true));
 }

@@ -1,5 +1,7 @@
 //! Brings one dependent object to its wanted state by server-side apply, if it is ours to change.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -7,6 +9,7 @@ use super::{Pass, Planned, Step, fail, metadata, take};
 use crate::{
     cluster::{Kind, OwnerReference, Write},
     ironic::{
+        api::Verbatim,
         credentials::fnv,
         render::{IRONIC_LABEL, Labels, Wanted, is_empty, items},
     },
@@ -137,17 +140,16 @@ fn holds_all(fields: &Value, applied: &Value) -> bool {
         }),
         Value::Array(list) => {
             let key = |(key, inner): (&String, _)| {
-                Some((serde_json::from_str::<Value>(key.strip_prefix("k:")?).ok()?, inner))
+                Some((serde_json::from_str::<Verbatim>(key.strip_prefix("k:")?).ok()?, inner))
             };
-            let keyed: Vec<(Value, &Value)> = fields.iter().filter_map(key).collect();
-            // A part of the key that was left out, such as a port's protocol, has been given its default.
-            let has_key = |item: &Value, key: &Value| {
-                key.as_object()
-                    .into_iter()
-                    .flatten()
-                    .all(|(name, part)| item.get(name).is_none_or(|value| value == part))
-            };
-            list.iter().all(|item| keyed.iter().any(|(key, inner)| has_key(item, key) && holds_all(inner, item)))
+            let keyed: HashMap<Verbatim, &Value> = fields.iter().filter_map(key).collect();
+            let parts: Vec<&String> = keyed.keys().next().into_iter().flat_map(Verbatim::keys).collect();
+            // The only part of a key that may be left out is a port's protocol.
+            let part = |item: &Value, name: &String| (name.clone(), item.get(name).cloned().unwrap_or("TCP".into()));
+            list.iter().all(|item| {
+                let key: Verbatim = parts.iter().map(|name| part(item, name)).collect();
+                keyed.get(&key).is_some_and(|inner| holds_all(inner, item))
+            })
         }
         _ => true,
     }
