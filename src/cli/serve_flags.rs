@@ -19,7 +19,7 @@ const SERVICE_ACCOUNT_NAMESPACE: &str = "/var/run/secrets/kubernetes.io/servicea
 #[derive(Args)]
 pub struct ServeFlags {
     /// Any of firmware, provisioning, ironic, ssp, nodes, certificates, or none
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "firmware")]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "firmware,ironic,ssp")]
     webhooks: Vec<String>,
     /// Any of firmware, ironic, ssp, nodes, certificates, or none
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "firmware")]
