@@ -19,16 +19,12 @@ fn pod(objects: &[Value]) -> Value {
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_template(objects)["spec"]})
 }
 
-/// Every component that adds a webhook.
-fn family_components() -> Vec<String> {
-    let mut switches: Vec<_> =
-        FAMILIES.iter().flat_map(|family| family.webhooks).map(|webhook| webhook.switch).collect();
-    switches.dedup();
-    switches
-        .iter()
-        .filter(|switch| **switch != "firmware")
-        .map(|switch| format!("manifests/components/{switch}"))
-        .collect()
+/// Every component but the issuers.
+fn all_components() -> Vec<String> {
+    let folders = std::fs::read_dir(repository().join("manifests/components")).unwrap().flatten();
+    let mut names = Vec::from_iter(folders.map(|it| format!("manifests/components/{}", it.file_name().display())));
+    names.sort();
+    names
 }
 
 #[test]
@@ -79,12 +75,13 @@ fn other_issuers_take_over_completely(cluster: &Cluster) {
         ("certs/cert-manager", "cert-manager.io/inject-ca-from"),
         ("certs/openshift", "service.beta.openshift.io/inject-cabundle"),
     ] {
-        let components = family_components();
+        let components = all_components();
         let objects = cluster.kustomize(&Vec::from_iter(components.iter().map(String::as_str).chain([component])));
         assert!(objects.iter().all(|object| object["metadata"]["name"] != "portcullis-tls"));
         assert!(
             of_kind(&objects, "WebhookConfiguration").all(|it| it["metadata"]["annotations"][annotation].is_string())
         );
+        assert_eq!(of_kind(&objects, "ServiceMonitor").next().unwrap()["spec"]["endpoints"][0]["scheme"], "https");
         let spec = &cluster.create(&pod(&objects)).unwrap()["spec"];
         let named =
             |list: &Value| list.as_array().unwrap().iter().find(|it| it["name"] == "serving-cert").unwrap().clone();
@@ -110,7 +107,10 @@ fn with_portcullis_down_only_new_settings_are_refused() {
             &json!({"metadata": {"finalizers": ["a.example/1", "a.example/2"]}, "spec": {"settings": faults}}),
         )
         .unwrap();
-    let installation = cluster.install(&Vec::from_iter(family_components().iter().map(String::as_str)));
+    let components = all_components();
+    // This cluster lacks the Prometheus operator's CRDs.
+    let components = components.iter().map(String::as_str).filter(|name| !name.ends_with("/monitoring"));
+    let installation = cluster.install(&Vec::from_iter(components));
     installation.register_webhooks();
     eventually_eq(|| invalid_write(&cluster), 500);
 
