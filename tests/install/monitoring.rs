@@ -1,8 +1,8 @@
 //! A real Prometheus scrapes portcullis and the API server, and evaluates the shipped alerts.
 
-use std::process::Command;
+use std::{collections::BTreeSet, process::Command};
 
-use harness::{Authority, NAMESPACE, Process, eventually_eq, free_port, http_client, tool};
+use harness::{Authority, NAMESPACE, Process, eventually_eq, free_port, http_client, repository, tool};
 use serde_json::{Value, json};
 
 use crate::{BINARY, PATH, cluster_with_host, invalid_write, sample};
@@ -115,4 +115,16 @@ fn each_alert_is_raised_by_its_fault_and_none_by_a_healthy_server() {
     server.stop();
     without_ironic.stop();
     prometheus.await_alerts(&["Down", "IronicUnreachable", "WebhookFailing", "WebhookUnreachable"], || ());
+}
+
+#[test]
+fn the_reference_lists_exactly_the_metrics_in_the_source() {
+    let name = r#"["`]((portcullis|controller_runtime|workqueue|rest_client|leader_election|certwatcher)_[a-z_]+)["`]"#;
+    let pattern = regex_lite::Regex::new(name).unwrap();
+    let names_in = |text: &str| BTreeSet::from_iter(pattern.captures_iter(text).map(|found| found[1].to_owned()));
+    let files = walkdir::WalkDir::new(repository().join("src")).into_iter().flatten();
+    let source: String = files.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect();
+    let page = std::fs::read_to_string(repository().join("docs/monitoring.md")).unwrap();
+    let (documented, exported) = (names_in(page.split("\n## Logs").next().unwrap()), names_in(&source));
+    assert_eq!(Vec::from_iter(documented.symmetric_difference(&exported)), [""; 0]);
 }
