@@ -132,7 +132,7 @@ impl Choice {
     }
 }
 
-/// A FirmwareSchema holds 64 signed bits, and Dell has bounds of 2^64-1.
+/// A FirmwareSchema holds 64 signed bits.
 fn saturated(number: &Option<Number>) -> Option<i64> {
     number.as_ref().and_then(|number| number.as_i64().or(number.as_f64().map(|number| number as i64)))
 }
@@ -143,7 +143,8 @@ impl Attribute {
             allowable_values: self.value.iter().filter_map(Choice::word).map(Box::from).collect(),
             attribute_type: self.r#type.clone(),
             lower_bound: saturated(&self.lower_bound),
-            upper_bound: saturated(&self.upper_bound),
+            // Dell's 2^64-1 bounds nothing that can be set, and `kubectl apply` garbles the nearest that fits.
+            upper_bound: self.upper_bound.as_ref().and_then(Number::as_i64),
             min_length: saturated(&self.min_length),
             max_length: saturated(&self.max_length),
             read_only: self.read_only,

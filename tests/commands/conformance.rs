@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use harness::{conformance_data, read_json};
+use harness::{Launch, causes, conformance_data, read_json, review};
 use serde_json::{Value, json};
 
 use crate::{
@@ -44,6 +44,52 @@ fn a_registry_gives_the_rules_that_ironic_made_of_it() {
         {
             assert_eq!(ours["spec"]["schema"][name], *rule, "{machine} {name}");
         }
+    }
+}
+
+#[test]
+fn fleet_and_the_gate_agree_on_each_recorded_host() {
+    let Some(data) = conformance_data("firmware") else { return };
+    let mut objects: Vec<_> =
+        machines(&data.join("golden/vendors"), ".schema.json").iter().map(|(_, file)| read_json(file)).collect();
+    let states = [
+        ("applied", "applied"),
+        ("boolean-never-converges", "invalid"),
+        ("fresh", "applied"),
+        ("int32-overflow", "invalid"),
+        ("invalid", "invalid"),
+        ("no-settings", "unread"),
+        ("precreated-invalid", "invalid"),
+        ("precreated-no-host", "unread"),
+        ("stale-generation", "applied"),
+        ("valid-pending", "pending"),
+    ];
+    for (name, _) in states {
+        let mut settings = read_json(data.join(format!("golden/hfs-{name}.json")));
+        settings["metadata"]["name"] = name.into();
+        settings["metadata"]["namespace"] = "vendors".into();
+        settings
+            .pointer_mut("/status/schema/namespace")
+            .into_iter()
+            .for_each(|namespace| *namespace = "vendors".into());
+        objects.push(settings);
+    }
+    let workspace = Workspace::new();
+    workspace.write_list("export.json", &objects);
+    let fleet = workspace.run("fleet --objects export.json -o json").json();
+    let server = Launch::on_objects(BINARY, &objects).args(["--webhooks=provisioning"]).start();
+    for (name, state) in states {
+        let member = fleet["hosts"].as_array().unwrap().iter().find(|host| host["name"] == name).unwrap();
+        assert_eq!(member["state"], state, "{name}");
+
+        let mut host = read_json(data.join("golden/bmh-provisioning-despite-invalid.json"));
+        host["metadata"] = json!({"namespace": "vendors", "name": name});
+        let mut bare = host.clone();
+        bare["spec"]["image"] = Value::Null;
+        let ask = |new, old| server.review("/validate-metal3-io-v1alpha1-baremetalhost", &review(new, old));
+        let expected = vec!["spec.image: InvalidFirmwareSettings"; member["faults"].as_array().unwrap().len()];
+        assert_eq!(causes(&ask(&host, &bare)["status"]), expected, "{name}");
+        assert!(ask(&bare, &host)["allowed"] == true && ask(&host, &host)["allowed"] == true, "{name}");
     }
 }
 

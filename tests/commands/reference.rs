@@ -29,7 +29,7 @@ spec:
     Banner: {attribute_type: String}
     BoardId: {attribute_type: String, read_only: false}
     BootUrl: {attribute_type: String, max_length: 64}
-    Epoch: {attribute_type: Integer, lower_bound: 0, upper_bound: 9223372036854775807}
+    Epoch: {attribute_type: Integer, lower_bound: 0}
     FanFloor: {attribute_type: Integer, lower_bound: 5, upper_bound: 100}
     SysProfile: {allowable_values: [PerfOptimized, PerfPerWatt, "Off"], attribute_type: Enumeration, read_only: false}
 "#;
