@@ -133,7 +133,7 @@ impl Batch<'_> {
             })?;
             converter.convert(&mut object, from, to);
             // Server-side apply sends objects that it has pruned of all metadata, yet demands some in the answer.
-            if object.get("metadata").is_none() {
+            if object.get("metadata").is_none_or(|metadata| metadata.is_null()) {
                 object.put("metadata", Tree::default());
             }
         }

@@ -65,7 +65,11 @@ fn keeps_the_ssp_from_creation_to_deletion() {
     installation.register_webhooks();
     let (owner, operand) = (hyperconverged("v1", json!({})), ssp("v1beta3", json!({})));
     let stranger = cluster.create(&with(owner.clone(), json!({"metadata": {"namespace": "default"}}))).unwrap();
+    let rival = cluster.create(&with(operand.clone(), json!({"metadata": {"namespace": "default"}}))).unwrap();
     cluster.create(&owner).unwrap();
+    eventually_eq(|| condition(&cluster, &owner, "ReconcileComplete"), "False ReconcileFailed");
+    assert!(field(&cluster, &owner, "/status/conditions/0/message").to_string().contains("an SSP already exists"));
+    cluster.delete(&rival).unwrap();
     let foreign = json!({"relatedObjects": [{"kind": "CDI"}], "conditions": [{"type": "Theirs", "status": "True", "reason": "R"}]});
     cluster.patch_status(&owner, &json!({"status": foreign})).unwrap();
     await_status(&cluster, &owner, &operand);
@@ -78,6 +82,7 @@ fn keeps_the_ssp_from_creation_to_deletion() {
     assert!(listed[0]["spec"]["schedule"].as_str().unwrap().ends_with("/12 * * *"));
 
     follows_the_hyperconverged_and_the_nodes(&cluster, &server, &owner, &operand);
+    takes_openshifts_tls_profile_unless_it_has_its_own(&cluster, &owner, &operand);
     undoes_outside_edits_only(&cluster, &server, &owner, &operand);
     assert_eq!(condition(&cluster, &owner, "Theirs"), "True R");
     assert_eq!(field(&cluster, &owner, "/status/relatedObjects/0"), json!({"kind": "CDI"}));
@@ -141,6 +146,19 @@ fn follows_the_hyperconverged_and_the_nodes(cluster: &Cluster, server: &Server, 
         eventually_eq(|| condition(cluster, owner, "TaintedConfiguration"), tainted);
     }
     assert_eq!(server.metric("kubevirt_hco_out_of_band_modifications_total", &[]), 0.0);
+}
+
+fn takes_openshifts_tls_profile_unless_it_has_its_own(cluster: &Cluster, owner: &Value, operand: &Value) {
+    let profile = || field(cluster, operand, "/spec/tlsSecurityProfile/type");
+    assert_eq!(profile(), "Intermediate");
+    cluster.install_crds(fixture("openshift.yaml"));
+    let (metadata, spec) = (json!({"name": "cluster"}), json!({"tlsSecurityProfile": {"type": "Modern"}}));
+    let config =
+        json!({"apiVersion": "config.openshift.io/v1", "kind": "APIServer", "metadata": metadata, "spec": spec});
+    cluster.create(&config).unwrap();
+    eventually_eq(profile, "Modern");
+    cluster.patch(owner, &json!({"spec": {"security": {"tlsSecurityProfile": {"type": "Old"}}}})).unwrap();
+    eventually_eq(profile, "Old");
 }
 
 fn undoes_outside_edits_only(cluster: &Cluster, server: &Server, owner: &Value, operand: &Value) {

@@ -1,6 +1,6 @@
 //! Conversion behind a real API server.
 
-use harness::{Cluster, eventually};
+use harness::{Cluster, eventually, repository};
 use serde_json::{Value, json};
 
 use crate::sample::{self, BINARY, CRDS, PRESERVED, SSP_VERSIONS, crd, fixture, hyperconverged, named_in, ssp, with};
@@ -44,7 +44,10 @@ pub fn assert_survive_every_write(cluster: &Cluster, objects: &[Value], versions
             cluster.patch(&name, &json!({"metadata": {"labels": {"patched": version}}})).unwrap();
             cluster.patch_status(&name, &json!({"status": {"observedGeneration": round}})).unwrap();
             name["metadata"]["labels"] = json!({"applied": version});
-            let path = format!("{}?fieldManager=labeller", cluster.path(&name));
+            // With three versions in play, the API server at times fails a manager that changes its own, before
+            // it looks at our answer. With two, the change makes it send objects that have no metadata.
+            let manager = if versions.len() > 2 { version } else { "labeller" };
+            let path = format!("{}?fieldManager={manager}&force=true", cluster.path(&name));
             cluster.request("PATCH", &path, "application/apply-patch+yaml", &name).0.unwrap();
             cluster.apply(object).unwrap();
             assert_eq!(cluster.list(&name).len(), 1);
@@ -98,6 +101,7 @@ fn the_component_converts_without_loss_and_can_be_switched_off_without_loss() {
     assert_survive_every_write(&cluster, &full_ssps(), &SSP_VERSIONS);
     assert_survive_every_write(&cluster, &full_hyperconvergeds(), &["v1beta1", "v1"]);
     an_applied_field_can_be_taken_back(&cluster);
+    the_patch_ships_conversion_inside_a_crd(&cluster);
 
     // The steps of docs/conversion.md.
     let newest = named_in(&veteran, "v1beta3");
@@ -114,6 +118,17 @@ fn the_component_converts_without_loss_and_can_be_switched_off_without_loss() {
     });
     assert!(kept["metadata"]["annotations"][PRESERVED].is_string());
     assert_eq!(sample::to("v1beta1", &kept)["spec"], veteran["spec"]);
+}
+
+fn the_patch_ships_conversion_inside_a_crd(cluster: &Cluster) {
+    let patch = std::fs::read_to_string(repository().join("manifests/components/conversion/crd-patch.yaml")).unwrap();
+    let patches = json!([{"target": {"kind": "CustomResourceDefinition"}, "patch": patch}]);
+    let kustomization = json!({"resources": ["crd.yaml"], "patches": patches}).to_string();
+    let definition = std::fs::read_to_string(fixture("crds/hyperconverged.yaml")).unwrap();
+    let folder = crate::directory::folder([("kustomization.yaml", &*kustomization), ("crd.yaml", &*definition)]);
+    let built = cluster.kubectl_ok(&["kustomize", folder.path().to_str().unwrap()], "");
+    let conversion = &serde_saphyr::from_str::<Value>(&built).unwrap()["spec"]["conversion"];
+    assert_eq!(conversion["webhook"]["clientConfig"]["service"]["path"], "/convert");
 }
 
 fn an_applied_field_can_be_taken_back(cluster: &Cluster) {

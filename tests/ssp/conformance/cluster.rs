@@ -54,6 +54,10 @@ fn todays_crds_convert_without_loss_and_are_reconciled() {
     assert_survive_every_write(&cluster, &Vec::from_iter(recorded.chain(full_hyperconvergeds())), &["v1beta1", "v1"]);
     converter.stop();
 
+    // The controller needs no conversion of SSPs, and upstream's CRD has none.
+    let unconverted = json!({"spec": {"conversion": {"strategy": "None", "webhook": null}}});
+    cluster.patch(&sample::crd(sample::CRDS[0]), &unconverted).unwrap();
+    cluster.install_crds(data.join("crds/ssp-today-v1beta2-v1beta3.yaml"));
     let server = launch(&installation, &era).start();
     installation.register_webhooks();
     reconcile(

@@ -1,14 +1,11 @@
 //! JSON that is parsed only where it is touched. The rest stays text, so it costs one copy and is never respelled.
 
+mod read;
+
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{MapAccess, Visitor},
-};
+use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
-
-use crate::json::Text;
 
 pub type Fields<'a> = BTreeMap<Cow<'a, str>, Tree<'a>>;
 
@@ -24,23 +21,20 @@ pub enum Tree<'a> {
 impl<'a> Tree<'a> {
     /// Opens a map, or returns `None` if this is something else.
     pub fn fields(&mut self) -> Option<&mut Fields<'a>> {
-        self.open('{', |json| serde_json::from_str(json).ok());
+        self.open('{');
         if let Self::Map(fields) = self { Some(fields) } else { None }
     }
 
     /// Opens a list, or returns `None` if this is something else.
     pub fn items(&mut self) -> Option<&mut Vec<Self>> {
-        self.open('[', |json| {
-            let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
-            Some(Tree::List(items.into_iter().map(Tree::from).collect()))
-        });
+        self.open('[');
         if let Self::List(items) = self { Some(items) } else { None }
     }
 
-    fn open(&mut self, bracket: char, parse: fn(&str) -> Option<Tree<'_>>) {
+    fn open(&mut self, bracket: char) {
         let opened = match self {
-            Self::Unread(Cow::Borrowed(json)) if json.starts_with(bracket) => parse(json),
-            Self::Unread(Cow::Owned(json)) if json.starts_with(bracket) => parse(json).map(Tree::into_owned),
+            Self::Unread(Cow::Borrowed(json)) if json.starts_with(bracket) => read::level(json),
+            Self::Unread(Cow::Owned(json)) if json.starts_with(bracket) => read::level(json).map(Tree::into_owned),
             _ => None,
         };
         if let Some(opened) = opened {
@@ -192,31 +186,6 @@ impl From<bool> for Tree<'_> {
     }
 }
 
-/// Reads a map, one level deep.
-impl<'de: 'a, 'a> Deserialize<'de> for Tree<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Level;
-
-        impl<'de> Visitor<'de> for Level {
-            type Value = Tree<'de>;
-
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("a map")
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-                let mut fields = Fields::new();
-                while let Some((Text(name), value)) = map.next_entry::<_, &RawValue>()? {
-                    fields.insert(name, value.into());
-                }
-                Ok(Tree::Map(fields))
-            }
-        }
-
-        deserializer.deserialize_map(Level)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -228,6 +197,14 @@ mod tests {
         let number = tree.take("a.n").unwrap();
         tree.put("b.c", number);
         assert_eq!(tree.to_string(), r#"{"a":{"s":"\u003c"},"b":{"c":1.50},"q\"":[1e3, 18446744073709551616]}"#);
+    }
+
+    #[test]
+    fn a_spec_may_be_anything() {
+        for spec in ["null", "true", "-1", "1", "0.5", r#""a""#, "[1.50]", r#"{"a":{"spec":1.50}}"#] {
+            let json = format!(r#"{{"spec":{spec}}}"#);
+            assert_eq!(serde_json::from_str::<Tree>(&json).unwrap().canonical(), json);
+        }
     }
 
     #[test]
