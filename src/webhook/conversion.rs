@@ -34,8 +34,6 @@ pub struct Converter {
     ///
     /// It cannot fail, since one failure would make every list of that kind unreadable.
     pub rearrange: fn(object: &mut Tree<'_>, from: &str, to: &str),
-    /// The same on text, for `check`.
-    pub convert: fn(object: &str, from: &str, to: &str, out: &mut Vec<u8>) -> Result<(), String>,
 }
 
 impl Converter {

@@ -10,24 +10,11 @@ use serde_json::Value;
 use super::api;
 use crate::webhook::Converter;
 
-pub const SSP: Converter = Converter {
-    kind: api::SSP,
-    versions: api::SSP_VERSIONS,
-    rearrange: ssp::rearrange,
-    convert: |json, from, to, out| {
-        SSP.convert_json(json, from, to).map(|json| out.extend(json.bytes())).map_err(|error| error.to_string())
-    },
-};
+pub const SSP: Converter = Converter { kind: api::SSP, versions: api::SSP_VERSIONS, rearrange: ssp::rearrange };
 pub const HYPERCONVERGED: Converter = Converter {
     kind: api::HYPERCONVERGED,
     versions: api::HYPERCONVERGED_VERSIONS,
     rearrange: hyperconverged::rearrange,
-    convert: |json, from, to, out| {
-        HYPERCONVERGED
-            .convert_json(json, from, to)
-            .map(|json| out.extend(json.bytes()))
-            .map_err(|error| error.to_string())
-    },
 };
 
 /// `object` in version `to`, for callers that hold it parsed.
