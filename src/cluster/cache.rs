@@ -182,7 +182,7 @@ impl<T: Cached> Cache<T> {
             warn!(kind = %self.kind, object = %key, error, "passing over an object that cannot be decoded");
         }
         let mut contents = self.contents.write();
-        if !contents.keep_if(&key, is_known) {
+        if !contents.keep_if(&key, is_known) && !object.as_ref().is_ok_and(|new| contents.renew(new, revision)) {
             let entry = Entry { object: object.clone(), revision, listing: contents.listing };
             let old = contents.entries.insert(key, entry);
             contents.announce(old.as_ref().and_then(|old| old.object.as_deref().ok()), object.as_deref().ok());
@@ -248,6 +248,16 @@ impl<T: PartialEq> Contents<T> {
         self.entries.get_mut(key).filter(|entry| test(entry)).map(|entry| entry.listing = self.listing).is_some()
     }
 
+    /// Keeps the held body if `new` equals it, since followers that share it would not hear of a replacement.
+    fn renew(&mut self, new: &Stored<T>, revision: u64) -> bool {
+        let Some(entry) = self.entries.get_mut(&new.key) else { return false };
+        let held = entry.object.as_mut().ok().and_then(Arc::get_mut);
+        let Some(held) = held.filter(|held| (&held.uid, &held.body) == (&new.uid, &new.body)) else { return false };
+        held.resource_version.clone_from(&new.resource_version);
+        (entry.revision, entry.listing) = (revision, self.listing);
+        true
+    }
+
     fn announce(&mut self, old: Option<&Stored<T>>, new: Option<&Stored<T>>) {
         if old.map(|old| (&old.uid, &old.body)) != new.map(|new| (&new.uid, &new.body)) {
             self.followers.retain_mut(|follower| follower(old, new));
@@ -305,6 +315,18 @@ mod tests {
         cache.deleted(&object("a", 7, 0).0);
         cache.absorb(&Reply(object("a", 6, 6).1.into()));
         assert_eq!(counts(&cache), [0; 0]);
+    }
+
+    #[test]
+    fn a_heartbeat_moves_the_version_and_keeps_the_body_that_followers_share() {
+        let (cache, key) = (Cache::<Arc<Counter>>::new(Kind::NODE), Key::cluster_scoped("a"));
+        let [first, second] = [1, 2].map(|revision| {
+            let (identity, json) = object("a", revision, 1);
+            cache.changed(identity, &json);
+            cache.get(&key).unwrap().body.clone()
+        });
+        assert!(Arc::ptr_eq(&first, &second));
+        assert_eq!(cache.get(&key).unwrap().resource_version, "2");
     }
 
     #[test]
