@@ -53,7 +53,7 @@ impl Handler for RecordWebhook {
         }
         self.world.complete(&self.records).await?;
         let mut others = self.fleet.read().neighbours(&record.spec);
-        others.retain(|other| other.metadata.name != record.metadata.name);
+        others.retain(|other| other.name != record.name);
         let mut findings = rules::judge(&record.spec, baseline, &others);
         if findings.iter().any(Finding::denies) && self.world.api().is_some() && others.len() <= MOST_CONFIRMED {
             let current = join_all(others.into_iter().map(|other| self.current(other))).await;
@@ -67,7 +67,7 @@ impl Handler for RecordWebhook {
 impl RecordWebhook {
     /// A record that was deleted or corrected a moment ago must not be held against the next one.
     async fn current(&self, cached: Arc<Record>) -> Option<Arc<Record>> {
-        match self.world.fetch(&RECORD, &Key::cluster_scoped(&cached.metadata.name)).await {
+        match self.world.fetch(&RECORD, &Key::cluster_scoped(&*cached.name)).await {
             Ok(reply) => Some(reply?.decode().unwrap_or(cached)),
             Err(_) => Some(cached),
         }

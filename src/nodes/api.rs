@@ -63,12 +63,30 @@ impl fmt::Display for Address {
     }
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(from = "WholeRecord")]
 pub struct Record {
-    pub metadata: MetadataWith,
-    #[serde(deserialize_with = "null_as_default")]
+    pub name: Arc<str>,
+    pub is_terminating: bool,
+    /// What its finalizers should be, if they are not: ours belongs there until the record is deleted.
+    pub due_finalizers: Option<Box<[String]>>,
     pub spec: RecordSpec,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WholeRecord {
+    metadata: MetadataWith,
+    #[serde(deserialize_with = "null_as_default")]
+    spec: RecordSpec,
+}
+
+impl From<WholeRecord> for Record {
+    fn from(WholeRecord { metadata, spec }: WholeRecord) -> Self {
+        let is_terminating = metadata.is_terminating();
+        let due_finalizers = metadata.finalizers_with(FINALIZER, !is_terminating).map(Into::into);
+        Self { name: metadata.name.into(), is_terminating, due_finalizers, spec }
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]

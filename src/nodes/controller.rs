@@ -60,7 +60,9 @@ impl Controller for Nodes {
         let machines = world.cache(Watch::all(Kind::NODE));
         while_synced(vec![machines.states(), records.states()], || async {
             let queue = Queue::new("nodes", metrics);
-            queue.follow(&records, |record| [Subject::Record(record.key.name.as_str().into())]);
+            queue.follow(&records, |record| {
+                (record.is_terminating || record.due_finalizers.is_some()).then(|| Subject::Record(record.name.clone()))
+            });
             let waiting = queue.clone();
             let affected = move |name| waiting.add(Subject::Machine(name));
             let fleet = Fleet::following(self.settings.clone(), &machines, &records, affected);

@@ -100,7 +100,7 @@ impl Fleet {
 
     /// Returns the machines that the change concerns.
     pub fn set_machine(&mut self, name: &str, new: Option<Arc<Machine>>) -> Vec<Name> {
-        let (name, old) = replace(&mut self.machines, name, new.clone());
+        let (name, old) = replace(&mut self.machines, name.into(), new.clone());
         let mut touched = Vec::new();
         for (machine, is_present) in versions(&old, &new) {
             let ids = [machine.topology_label.clone(), self.settings.shown_id(machine)];
@@ -112,13 +112,14 @@ impl Fleet {
         for record in touched {
             affected.extend(self.machines_matching(&record.spec).cloned());
             let is_vacant = self.machines_matching(&record.spec).next().is_none();
-            self.set_vacant(&record.metadata.name.as_str().into(), &record.spec, is_vacant, &mut affected);
+            self.set_vacant(&record.name, &record.spec, is_vacant, &mut affected);
         }
         affected
     }
 
     /// Returns the machines that the change concerns.
     pub fn set_record(&mut self, name: &str, new: Option<Arc<Record>>) -> Vec<Name> {
+        let name = new.as_ref().map_or_else(|| name.into(), |new| new.name.clone());
         let (name, old) = replace(&mut self.records, name, new.clone());
         let mut affected = Vec::new();
         for (Record { spec, .. }, is_present) in versions(&old, &new) {
@@ -172,8 +173,8 @@ fn follow<T: Cached + Clone>(
 }
 
 /// Returns the name, shared with the map, and what it held.
-fn replace<T>(objects: &mut HashMap<Name, T>, name: &str, new: Option<T>) -> (Name, Option<T>) {
-    let (name, old) = objects.remove_entry(name).map_or_else(|| (name.into(), None), |(name, old)| (name, Some(old)));
+fn replace<T>(objects: &mut HashMap<Name, T>, name: Name, new: Option<T>) -> (Name, Option<T>) {
+    let (name, old) = objects.remove_entry(&name).map_or((name, None), |(name, old)| (name, Some(old)));
     objects.extend(new.map(|new| (name.clone(), new)));
     (name, old)
 }

@@ -43,7 +43,7 @@ fn id(record: &RecordSpec, others: &[Arc<Record>]) -> Vec<Finding> {
     }
     let twins = others.iter().filter(|other| other.spec.id == record.id);
     let finding = |twin: &Arc<Record>| {
-        let problem = format!("record {} already has this UUID", excerpt(&twin.metadata.name));
+        let problem = format!("record {} already has this UUID", excerpt(&twin.name));
         Finding::deny(UUID, "DuplicateID", problem).fix("use another, or edit that record's addresses instead")
     };
     twins.map(finding).collect()
@@ -76,7 +76,7 @@ fn addresses(record: &RecordSpec, others: &[Arc<Record>]) -> Vec<Finding> {
 }
 
 fn clash(record: &RecordSpec, other: &Record) -> Option<Finding> {
-    let (all, name) = (Field::new(ADDRESSES), excerpt(&other.metadata.name));
+    let (all, name) = (Field::new(ADDRESSES), excerpt(&other.name));
     let shared = |r#type| record.address(r#type).filter(|address| other.spec.address(r#type) == Some(address));
     let finding = if let Some(hostname) = shared(HOSTNAME) {
         Finding::deny(all.key(HOSTNAME), "SameMachine", format!("record {name} already has {hostname}"))

@@ -17,12 +17,14 @@ pub fn machine(addresses: &str, metadata: Value) -> Arc<Machine> {
 }
 
 pub fn record(name: &str, id: &str, addresses: &str) -> Record {
+    record_with(json!({"name": name, "finalizers": [FINALIZER]}), id, addresses)
+}
+
+pub fn record_with(metadata: Value, id: &str, addresses: &str) -> Record {
     let addresses = Map::from_iter(pairs(addresses).map(|(r#type, address)| (r#type.to_owned(), address.into())));
-    let metadata = json!({"name": name, "finalizers": [FINALIZER]});
     serde_json::from_value(json!({"metadata": metadata, "spec": {"UUID": id, "Addresses": addresses}})).unwrap()
 }
 
-pub fn terminating(mut record: Record) -> Record {
-    record.metadata.deletion_timestamp = Some("2026-01-01T00:00:00Z".into());
-    record
+pub fn terminating(record: Record) -> Record {
+    Record { is_terminating: true, ..record }
 }

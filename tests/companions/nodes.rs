@@ -96,7 +96,7 @@ fn takes_over_without_a_write_and_ignores_heartbeats(stage: &Stage) {
     assert!(stage.lease_is_held());
     let passes =
         |result: &[&str]| server.metric("controller_runtime_reconcile_total", &[&["\"nodes\""], result].concat());
-    assert_eq!((passes(&[]), passes(&["success"]), cluster.writes().len()), (3.0, 3.0, before));
+    assert_eq!((passes(&[]), passes(&["success"]), cluster.writes().len()), (1.0, 1.0, before));
 
     for second in 10..30 {
         let ready =
@@ -105,9 +105,9 @@ fn takes_over_without_a_write_and_ignores_heartbeats(stage: &Stage) {
     }
     // This one arrives after all the heartbeats.
     cluster.create(&with(machine("w3"), json!({"status": null}))).unwrap();
-    eventually("a pass", || (passes(&[]) > 3.0).then_some(()));
+    eventually("a pass", || (passes(&[]) > 1.0).then_some(()));
     server.settle();
-    assert_eq!((passes(&[]), cluster.writes().len()), (4.0, before));
+    assert_eq!((passes(&[]), cluster.writes().len()), (2.0, before));
 }
 
 fn trouble_with_some_machines_is_reported_and_holds_up_no_other(stage: &Stage) {

@@ -46,10 +46,8 @@ pub fn for_machine(fleet: &Fleet, name: &str, uid: &str) -> MachinePlan {
 }
 
 pub fn for_record(fleet: &Fleet, record: &Record) -> RecordPlan {
-    let is_terminating = record.metadata.is_terminating();
-    let finalizers = record.metadata.finalizers_with(FINALIZER, !is_terminating);
-    let patch = finalizers.map(|finalizers| json!({"metadata": {"finalizers": finalizers}}));
-    if !is_terminating {
+    let patch = record.due_finalizers.as_ref().map(|finalizers| json!({"metadata": {"finalizers": finalizers}}));
+    if !record.is_terminating {
         return RecordPlan { releases: Vec::new(), patch };
     }
     let is_external = fleet.settings.external.is_some();
@@ -67,11 +65,11 @@ pub fn for_record(fleet: &Fleet, record: &Record) -> RecordPlan {
 
 /// The one living record that fully matches this machine and no other.
 fn own_record<'f>(fleet: &'f Fleet, name: &str, machine: &'f Machine) -> Result<Option<&'f Arc<Record>>, Event> {
-    let mut living = fleet.records_matching(machine).filter(|record| !record.metadata.is_terminating());
+    let mut living = fleet.records_matching(machine).filter(|record| !record.is_terminating);
     let Some(record) = living.next() else { return Ok(None) };
-    let own = &record.metadata.name;
+    let own = &record.name;
     if let Some(second) = living.next() {
-        let note = format!("records {own} and {} both match this Node; delete the wrong one", second.metadata.name);
+        let note = format!("records {own} and {} both match this Node; delete the wrong one", second.name);
         return Err(Event::warning("SeveralRecords", note));
     }
     if let Some(rival) = fleet.machines_matching(&record.spec).find(|other| ***other != *name) {
@@ -85,7 +83,7 @@ fn own_record<'f>(fleet: &'f Fleet, name: &str, machine: &'f Machine) -> Result<
 }
 
 fn annotate(fleet: &Fleet, machine: &Machine, record: &Record) -> MachinePlan {
-    let (own, id) = (&record.metadata.name, &record.spec.id);
+    let (own, id) = (&record.name, &record.spec.id);
     let mut annotations = Map::new();
     if fleet.settings.external.is_none() && machine.id.as_ref() != Some(id) {
         annotations.insert(ID.to_owned(), json!(id));
@@ -93,7 +91,7 @@ fn annotate(fleet: &Fleet, machine: &Machine, record: &Record) -> MachinePlan {
     if machine.is_released {
         annotations.insert(RELEASED.to_owned(), Value::Null);
     }
-    let twin = fleet.records_with_id(id).find(|other| ***other != **own);
+    let twin = fleet.records_with_id(id).find(|other| *other != own);
     let report = twin.map(|twin| {
         let note =
             format!("records {own} and {twin} have one UUID, so removing either Node deletes the volumes of both");
@@ -132,8 +130,8 @@ fn enrol(fleet: &Fleet, machine: &Machine, uid: &str) -> Result<MachinePlan, Eve
 
 fn choose_id(fleet: &Fleet, machine: &Machine, uid: &str) -> Result<String, Event> {
     let owner = |id: &str| {
-        let by_name = || Some(fleet.record(&format!("{RECORD_PREFIX}{id}"))?.metadata.name.clone());
-        fleet.records_with_id(id).next().map(|name| name.to_string()).or_else(by_name)
+        let by_name = || Some(fleet.record(&format!("{RECORD_PREFIX}{id}"))?.name.clone());
+        fleet.records_with_id(id).next().cloned().or_else(by_name)
     };
     let label = machine.topology_label.clone().filter(|_| fleet.settings.external.is_none());
     let Some(id) = label.into_iter().chain(fleet.settings.shown_id(machine)).find(|id| is_usable_id(id)) else {

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::nodes::{
     api::{Address, HOSTNAME},
-    samples::{machine, record, terminating},
+    samples::{machine, record, record_with, terminating},
     settings::Settings,
 };
 
@@ -16,7 +16,7 @@ fn fleet(settings: Settings, machines: &[(&str, Value)], records: Vec<Record>) -
         fleet.set_machine(&format!("m{index}"), Some(machine(addresses, metadata.clone())));
     }
     for record in records {
-        fleet.set_record(&record.metadata.name.clone(), Some(record.into()));
+        fleet.set_record(&record.name.clone(), Some(record.into()));
     }
     fleet
 }
@@ -130,8 +130,8 @@ fn an_external_id_is_awaited_until_it_is_usable_and_unused() {
 
 #[test]
 fn deletion_releases_exactly_the_holders_and_removes_only_our_finalizer() {
-    let mut going = terminating(record("r", "a", ""));
-    going.metadata.finalizers.push("example.com/backup".into());
+    let finalizers = [FINALIZER, "example.com/backup"];
+    let going = record_with(json!({"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": finalizers}), "a", "");
     let machines = [
         annotated("", ID, "a"),
         annotated(W1, ID, "b"),
@@ -149,9 +149,8 @@ fn deletion_releases_exactly_the_holders_and_removes_only_our_finalizer() {
 
 #[test]
 fn a_record_made_by_hand_gets_the_finalizer() {
-    let mut by_hand = record("r", "a", W1);
-    assert_eq!(for_record(&Fleet::default(), &by_hand), RecordPlan::default());
-    by_hand.metadata.finalizers.clear();
+    assert_eq!(for_record(&Fleet::default(), &record("r", "a", W1)), RecordPlan::default());
+    let by_hand = record_with(json!({}), "a", W1);
     assert_eq!(for_record(&Fleet::default(), &by_hand).patch, Some(json!({"metadata": {"finalizers": [FINALIZER]}})));
 }
 
