@@ -51,7 +51,7 @@ spec:
             summary: Some hosts' BIOS settings are not being applied.
             description: >-
               Hosts with invalid settings: {{ $value }}. For the faults and their fixes, run
-              kubectl get events -A --field-selector reason=ValidationFailed
+              portcullis fleet -A
         - alert: PortcullisIronicUnreachable
           expr: |-
             sum(rate(portcullis_ironic_requests_total{code=~"error|401|403|5.."}[15m])) > 0
