@@ -48,7 +48,7 @@ pub async fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
     let schema = found.as_ref().map(|found| &found.schema).filter(|schema| !schema.is_empty());
     match (host.is_read(), schema) {
         (true, Some(_)) => {}
-        (true, None) => eprintln!("warning: the FirmwareSchema of {key} was not found, so allowed values are unknown"),
+        (true, None) => eprintln!("warning: the FirmwareSchema of {key} was not found, so values are masked"),
         (false, Some(_)) => eprintln!("warning: {key} has not been read yet; these are the settings of its model"),
         (false, None) => eprintln!("warning: {key} has not been read yet, and its {SCHEMA_ANNOTATION} names no schema"),
     }

@@ -33,6 +33,21 @@ struct StoredObject {
     version: String,
     identity: Identity,
     labels: Value,
+    /// An object whose status stands in place of this one's. Few are ever read, so they are joined only then.
+    status_from: Option<Bytes>,
+}
+
+impl StoredObject {
+    fn json(&self) -> Bytes {
+        let joined = |other: &Bytes| {
+            let fields = |json| serde_json::from_slice::<BTreeMap<String, &RawValue>>(json).ok();
+            let mut own = fields(&self.json)?;
+            own.remove("status");
+            own.extend(fields(other)?.remove_entry("status"));
+            serde_json::to_vec(&own).ok()
+        };
+        self.status_from.as_ref().and_then(joined).map_or_else(|| self.json.clone(), Bytes::from)
+    }
 }
 
 #[derive(Deserialize)]
@@ -111,8 +126,16 @@ impl StoredObjects {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let [namespace, uid, resource_version] = [namespace, uid, resource_version].map(Option::unwrap_or_default);
         let identity = Identity { namespace, name, uid, resource_version };
-        let stored = StoredObject { json, version: version.to_owned(), identity, labels };
+        let stored = StoredObject { json, version: version.to_owned(), identity, labels, status_from: None };
         self.0.entry((group.to_owned(), kind)).or_default().insert(stored.identity.key(), stored);
+    }
+
+    /// Gives an object the status of `stored`, or none, as applying it would.
+    pub fn keep_status(&mut self, kind: &Kind, key: &Key, stored: Option<Bytes>) {
+        let objects = self.0.get_mut(&(kind.group.to_owned(), kind.name.to_owned()));
+        if let Some(object) = objects.and_then(|objects| objects.get_mut(key)) {
+            object.status_from = Some(stored.unwrap_or(Bytes::from_static(b"{}")));
+        }
     }
 
     /// Adds `later`, whose objects replace those of the same name.
@@ -127,7 +150,7 @@ impl StoredObjects {
     pub fn get(&self, kind: &Kind, key: &Key) -> Option<(Reply, &str)> {
         let objects = self.of_kind(kind)?;
         let object = objects.get(key).or_else(|| objects.get(&Key::cluster_scoped(&key.name)))?;
-        Some((Reply(object.json.clone()), &object.version))
+        Some((Reply(object.json()), &object.version))
     }
 
     /// Where a cache holds the object that [`Self::get`] finds, if that is not under `key`.
@@ -140,13 +163,13 @@ impl StoredObjects {
 
     /// In order of namespace and name. An object that names no namespace is listed in `default`.
     pub fn list<'s>(&'s self, watch: &'s Watch) -> impl Iterator<Item = (Key, Reply)> {
-        self.matching(watch).map(|(key, object)| (key, Reply(object.json.clone())))
+        self.matching(watch).map(|(key, object)| (key, Reply(object.json())))
     }
 
     /// Ends a list into `cache` with these objects.
     pub(super) fn complete(&self, watch: &Watch, cache: &dyn Sink, state: State) {
         for (Key { namespace, name }, object) in self.matching(watch) {
-            cache.listed(Identity { namespace, name, ..object.identity.clone() }, &object.json);
+            cache.listed(Identity { namespace, name, ..object.identity.clone() }, &object.json());
         }
         cache.end_list(state);
     }

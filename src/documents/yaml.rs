@@ -11,6 +11,8 @@ use crate::text::excerpt;
 /// Anchors and aliases may copy this many bytes, and this many more for each byte of the file.
 const COPY_ALLOWANCE: usize = 64 << 20;
 const COPY_FACTOR: usize = 50;
+/// A small file gets less, or a folder of them could add up to anything.
+const MOST_COPIED_PER_BYTE: usize = 500;
 
 /// Hands over each document that is a map. A `List` is handed over item by item, as it is read, so that a large
 /// export is never held whole.
@@ -28,7 +30,7 @@ fn read<'t>(text: &'t str, unpacks: bool, each: &mut dyn FnMut(Node<'t>)) -> Res
     let mut reader = Reader {
         events: Parser::new_from_str_with_options(text, options),
         anchors: HashMap::new(),
-        allowance: COPY_ALLOWANCE + COPY_FACTOR * text.len(),
+        allowance: (COPY_ALLOWANCE + COPY_FACTOR * text.len()).min(MOST_COPIED_PER_BYTE * text.len()),
         unpacks,
         each,
     };

@@ -93,6 +93,12 @@ fn a_slip_in_the_frame_of_an_object_does_not_hide_its_settings() {
         ("spec:\n  settings:", "\nsettings:", "5:1 error settings UnknownField"),
         ("settings:\n    BootMode: Uefi", "settings: [a]", "5:3 error spec.settings WrongType"),
         ("BootMode: Uefi", "{BootMode:Uefi}", "5:3 error spec.settings StrayWord"),
+        ("kind:", "Kind:", "1:1 error kind Required"),
+        (
+            "{name: worker-0}\nspec:\n  settings:",
+            "\n  name: worker-0\n  spec:\n   settings:",
+            "5:3 error metadata.spec UnknownField",
+        ),
         ("Settings\n", "Setting\n", "2:7 error kind UnknownKind"),
         ("v1alpha1", "v1", "1:13 error apiVersion UnknownVersion"),
         ("metal3.io", "metal.io", "1:13 error apiVersion UnknownVersion"),
@@ -116,6 +122,22 @@ fn a_name_that_the_api_server_refuses_is_a_fault() {
     assert_eq!(findings("name: a.b, namespace: a.b"), ["3:34 error metadata.namespace InvalidName"]);
     assert_eq!(findings("name: ''"), ["3:18 error metadata.name Required"]);
     assert_eq!(findings("generateName: worker-"), NONE);
+}
+
+#[test]
+fn the_gate_sees_the_manifests_settings_with_the_stored_status() {
+    let workspace = Workspace::new();
+    let mut reference = catalogued();
+    reference["spec"]["schema"]["BootMode"]["allowable_values"] = json!(["Other"]);
+    workspace.write_list("export.json", &[sample::schema(), reference, sample::host(json!({"BootMode": "x"}))]);
+    let host =
+        "apiVersion: metal3.io/v1alpha1\nkind: BareMetalHost\nmetadata: {name: worker-0}\nspec: {image: {url: a}}";
+    let with_host = |setting| {
+        let profile = profile("name: worker-0, annotations: {portcullis/schema: rack-server}", &[setting]);
+        workspace.findings(format!("{profile}status: {{settings: {{Made: up}}}}\n---\n{host}"), "")
+    };
+    assert_eq!(with_host("BootMode: Bios"), NONE);
+    assert_eq!(with_host("BootMode: Other")[1], "12:8 error spec.image InvalidFirmwareSettings");
 }
 
 #[test]

@@ -68,6 +68,10 @@ fn bombs_are_refused() {
     for (text, problem) in [
         (format!("a0: &a0 lol\n{laughs}"), "aliases expand to too much data"),
         ("{\"a\":".repeat(100_000) + "1" + &"}".repeat(100_000), "nesting is deeper than 100 levels"),
+        (
+            format!("a0: &a0 lol\n{}", Vec::from_iter(laughs.lines().take(4)).join("\n")),
+            "aliases expand to too much data",
+        ),
         ("- ".repeat(100_000), "nesting is deeper than 100 levels"),
         ("[".repeat(100_000), "nesting is deeper than 100 levels"),
     ] {

@@ -85,6 +85,12 @@ fn no_command_prints_a_value_whose_name_or_type_suggests_a_secret() {
     let output = all_output(&workspace);
     assert!(settings.iter().all(|(name, ..)| output.contains(name)), "{output}");
     assert!(!output.contains("hunter") && !output.contains("7777"), "{output}");
+
+    let mut export = harness::read_json(workspace.path().join("export.json"));
+    export["items"].as_array_mut().unwrap().retain(|object| object["kind"] != "FirmwareSchema");
+    workspace.write("export.json", export.to_string());
+    let output = all_output(&workspace);
+    assert!(output.contains("Setup001") && !output.contains("hunter"), "{output}");
 }
 
 #[test]

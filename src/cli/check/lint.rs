@@ -9,6 +9,9 @@ use crate::{
 /// File modes, where octal is what people mean.
 const OCTAL_BY_HABIT: [&str; 2] = ["defaultMode", "mode"];
 
+const METADATA_FIELDS: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp finalizers \
+    generateName generation labels managedFields name namespace ownerReferences resourceVersion selfLink uid";
+
 /// `{Secret:abc}` and `{Secret: a,bc}` make a key of a value. A handler would repeat that key, so none may see it.
 pub const STRAY_WORD: &str = "StrayWord";
 
@@ -51,6 +54,16 @@ impl<'n> Lint<'n> {
                     Finding::deny(Field::new("metadata").child(key), "InvalidName", "is refused by the API server");
                 self.findings.push(finding.fix("use lower-case letters and digits, with dashes between them"));
             }
+        }
+        if let Some(Content::Map(entries)) = object.entry("metadata").map(|entry| &entry.value.content) {
+            let is_known = |key: &str| METADATA_FIELDS.split(' ').any(|known| known == key);
+            let strays = entries.iter().filter(|entry| !is_known(&entry.key) && entry.has_colon(self.text));
+            self.findings.extend(strays.take(MOST_FINDINGS).map(|entry| {
+                let field = Field::from_iter([Ok("metadata"), Ok(&*entry.key)].iter().map(step));
+                Finding::deny(field, "UnknownField", "is no field of metadata")
+                    .fix("mend its spelling or its indentation")
+                    .secret()
+            }));
         }
         for map in ["annotations", "labels"] {
             let Some(Content::Map(entries)) = value_of(map) else { continue };

@@ -82,10 +82,13 @@ pub async fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
         let manifests = Manifests::read(&flags.paths, namespace.unwrap_or(DEFAULT_NAMESPACE));
         (stored.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), manifests)
     });
-    let (mut stored, Manifests { mut files, objects, unreadable }) = (stored?, manifests?);
+    let (mut stored, Manifests { mut files, mut objects, unreadable }) = (stored?, manifests?);
     let mut subjects: Vec<_> = files.iter_mut().flat_map(|file| &mut file.subjects).collect();
     judge::recall(&mut subjects, &stored, api.as_ref()).await?;
     // The manifests will be applied together, so each is judged as if the others had been.
+    for subject in &subjects {
+        subject.kind.inspect(|kind| objects.keep_status(kind, &subject.key, subject.old.clone()));
+    }
     stored.extend(objects);
     let mut judge = Judge::new(stored, api, matches);
     let mut checked = 0;

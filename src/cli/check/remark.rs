@@ -113,7 +113,10 @@ fn remark(file: &File, subject: &Subject, object: &Node, finding: &Finding, quot
 /// The value, if it may be shown, or else its key. For a field that is not written, the nearest one above it.
 fn place(object: &Node, finding: &Finding) -> Range<usize> {
     let start = |node: &Node| node.span.start..node.span.start;
-    let (mut node, mut label) = (object, object.entry("kind").map_or(start(object), |entry| entry.key_span.clone()));
+    let (mut node, mut label) = (
+        object,
+        object.entry("kind").or(object.entry("apiVersion")).map_or(start(object), |entry| entry.key_span.clone()),
+    );
     for step in finding.field.steps() {
         let by_key = |key: &str| node.entry(key).map(|entry| (&entry.value, Some(entry.key_span.clone())));
         let found = match step {

@@ -119,6 +119,8 @@ fn recognise(object: &Node) -> Result<Option<Kind>, Box<Finding>> {
         let finding = if name == kind.name && (is_unversioned || is_near(group, kind.group)) {
             let problem = format!("portcullis knows no {name} in {}", quoted(api_version));
             Finding::deny("apiVersion", "UnknownVersion", problem).fix(format!("use {}", kind.api_version()))
+        } else if group == kind.group && name.is_empty() && !group.is_empty() {
+            Finding::deny("kind", "Required", "is missing").fix("add it, with `kind` in lower case")
         } else if group == kind.group && is_near(name, kind.name) {
             let problem = format!("{} has no kind {}", excerpt(group), quoted(name));
             Finding::deny("kind", "UnknownKind", problem).fix(format!("did you mean {}?", kind.name))

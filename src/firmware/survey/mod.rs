@@ -12,7 +12,7 @@ use super::{
     catalogue::{machine, places},
     controller::{self, Assessment},
     nature,
-    schema::{Schema, Type},
+    schema::Schema,
 };
 use crate::cluster::{Condition, Key};
 
@@ -89,10 +89,7 @@ impl<'a> Host<'a> {
     }
 }
 
-/// A machine's schema leaves out its password-typed settings, whatever they are called.
+/// Only a schema tells a password-typed setting from the others, by leaving it out.
 fn is_secret(name: &str, schema: Option<&Schema>) -> bool {
-    match schema.filter(|schema| !schema.is_empty()) {
-        Some(schema) => schema.get(name).is_none_or(|rule| nature::suggests_secret(name, &rule.attribute_type)),
-        None => nature::suggests_secret(name, &Type::Untyped),
-    }
+    schema.and_then(|schema| schema.get(name)).is_none_or(|rule| nature::suggests_secret(name, &rule.attribute_type))
 }

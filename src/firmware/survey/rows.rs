@@ -32,8 +32,7 @@ impl Host<'_> {
         names.extend(schema.into_iter().flat_map(Schema::iter).map(|(name, _)| name));
         let row = |name: &str| {
             let rule = schema.and_then(|schema| schema.get(name));
-            // An unknown name may be a secret's, misspelled.
-            let is_hidden = is_secret(name, schema) || (rule.is_none() && current.get(name).is_none());
+            let is_hidden = is_secret(name, schema);
             let shown = |value: &str| if is_hidden { MASK } else { value }.to_owned();
             Row {
                 name: name.to_owned(),
