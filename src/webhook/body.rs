@@ -12,9 +12,8 @@ use tokio::{
 use super::answer::Refusal;
 
 const MIB: usize = 1 << 20;
-/// Real reviews are smaller. Larger ones draw on a separate budget, so that they cannot crowd out the usual ones.
-const USUAL_SIZE: usize = MIB / 4;
-const USUAL_BUDGET: usize = 32 * MIB;
+/// Real reviews are smaller. They draw on no budget, so nobody can crowd them out; the limit on connections bounds them.
+const USUAL_SIZE: usize = MIB / 8;
 /// The API server gives a webhook 30 s at most.
 const WHOLE_BODY: Duration = Duration::from_secs(30);
 const BETWEEN_CHUNKS: Duration = Duration::from_secs(5);
@@ -22,15 +21,16 @@ const DISCARDING: Duration = Duration::from_secs(2);
 
 pub struct Intake {
     largest: usize,
-    usual: Arc<Semaphore>,
-    large: Arc<Semaphore>,
+    in_flight: Arc<Semaphore>,
+    /// Decoding can take many times a body's size, so no more than the largest body's worth is decoded at once.
+    at_work: Arc<Semaphore>,
 }
 
 /// A whole body, counted against the budget until it is dropped.
 #[derive(Default)]
 pub struct Received {
     pub bytes: Vec<u8>,
-    charges: Vec<OwnedSemaphorePermit>,
+    charge: Option<OwnedSemaphorePermit>,
 }
 
 pub struct Rejected {
@@ -50,7 +50,7 @@ impl Received {
 impl Intake {
     pub fn new(largest_mib: usize, in_flight_mib: usize) -> Self {
         let budget = |bytes| Arc::new(Semaphore::new(bytes));
-        Self { largest: largest_mib * MIB, usual: budget(USUAL_BUDGET), large: budget(in_flight_mib * MIB) }
+        Self { largest: largest_mib * MIB, in_flight: budget(in_flight_mib * MIB), at_work: budget(largest_mib * MIB) }
     }
 
     pub async fn receive(&self, mut body: Body) -> Result<Received, Rejected> {
@@ -73,17 +73,25 @@ impl Intake {
             let Some(chunk) = frame.data_ref() else { continue };
             let size = announced.max(received.bytes.len() + chunk.len());
             self.check_size(size)?;
-            let budget = if size > USUAL_SIZE { &self.large } else { &self.usual };
-            let charge =
-                u32::try_from(chunk.len()).ok().and_then(|bytes| budget.clone().try_acquire_many_owned(bytes).ok());
-            let charge = charge.ok_or((Refusal::Unavailable, "too many bytes are in flight; try again".to_owned()))?;
-            match received.charges.last_mut() {
-                Some(last) if Arc::ptr_eq(last.semaphore(), budget) => last.merge(charge),
-                _ => received.charges.push(charge),
+            if size > USUAL_SIZE {
+                self.charge(received, chunk.len())
+                    .ok_or((Refusal::Unavailable, "too many bytes are in flight; try again".to_owned()))?;
             }
             received.bytes.extend_from_slice(chunk);
         }
         Ok(())
+    }
+
+    fn charge(&self, received: &mut Received, bytes: usize) -> Option<()> {
+        let mut charge = self.in_flight.clone().try_acquire_many_owned(u32::try_from(bytes).ok()?).ok()?;
+        received.charge.take().into_iter().for_each(|earlier| charge.merge(earlier));
+        received.charge = Some(charge);
+        Some(())
+    }
+
+    /// Waits until a large body may be decoded, which it may for as long as the result is kept.
+    pub async fn turn(&self, received: &Received) -> Option<OwnedSemaphorePermit> {
+        self.at_work.clone().acquire_many_owned(u32::try_from(received.bytes.len()).ok()?).await.ok()
     }
 
     fn check_size(&self, size: usize) -> Result<(), (Refusal, String)> {

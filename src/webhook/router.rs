@@ -75,7 +75,11 @@ impl Endpoint {
         match self.intake.receive(body).await {
             Ok(received) if received.is_large() => {
                 let (endpoint, runtime) = (self.clone(), tokio::runtime::Handle::current());
-                let work = move || runtime.block_on(endpoint.responder.respond(&received.bytes));
+                let turn = self.intake.turn(&received).await;
+                let work = move || {
+                    let (_turn, received) = (turn, received);
+                    runtime.block_on(endpoint.responder.respond(&received.bytes))
+                };
                 match tokio::task::spawn_blocking(work).await {
                     Ok(answer) => reply(StatusCode::OK, answer),
                     Err(_) => reply(StatusCode::INTERNAL_SERVER_ERROR, Vec::new()),

@@ -91,15 +91,16 @@ fn the_answer_stays_small_however_many_or_long_the_names() {
 fn slow_and_idle_clients_hold_nobody_up() {
     let server = server();
     let _idle: Vec<_> = (0..300).map(|_| TcpStream::connect(("127.0.0.1", server.port)).unwrap()).collect();
-    let stall = |bytes| {
+    let stall = |announced, bytes| {
         let mut connection = Connection::open(server.port, &server.trusted);
-        connection.send(&[Connection::head(PATH, 16 * MIB), vec![b' '; bytes]].concat());
+        connection.send(&[Connection::head(PATH, announced), vec![b' '; bytes]].concat());
         connection
     };
-    let mut announcing: Vec<_> = (0..20).map(|_| stall(1)).collect();
+    let mut announcing: Vec<_> = (0..20).map(|_| stall(16 * MIB, 1)).collect();
     assert_eq!(server.post(PATH, padded(MIB)).1["response"]["allowed"], true);
 
-    let mut hoarding: Vec<_> = (0..5).map(|_| stall(13 * MIB)).collect();
+    let mut hoarding: Vec<_> = (0..5).map(|_| stall(16 * MIB, 13 * MIB)).collect();
+    let _nearly_done: Vec<_> = (0..300).map(|_| stall(120_000, 119_999)).collect();
     assert_eq!(server.post(PATH, padded(50_000)).1["response"]["allowed"], true);
     let (status, head, _) = hoarding[4].receive();
     assert!(status == 408 || (status == 503 && head.contains("retry-after: 1")), "{head}");
