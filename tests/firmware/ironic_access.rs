@@ -64,11 +64,14 @@ fn an_ironic_resource_gives_the_address_and_the_login_once_it_is_ready() {
 
     let folder = cluster.folder().join("auth");
     std::fs::create_dir_all(folder.join("ironic")).unwrap();
+    let _still_serving =
+        ironic.launch(&installation).webhook_port(harness::free_port()).env("METAL3_AUTH_ROOT_DIR", &folder).start();
+    host.event("username is missing or empty");
+
     for (name, value, cause) in [
         ("IRONIC_ENDPOINT", "https://u:hunter2@127.0.0.1/v1/", "must hold no login"),
         ("IRONIC_ENDPOINT", "ironic:6385", "must be a URL"),
         ("IRONIC_CLIENT_TIMEOUT", "30", "IRONIC_CLIENT_TIMEOUT: expected a duration"),
-        ("METAL3_AUTH_ROOT_DIR", folder.to_str().unwrap(), "username is missing or empty"),
     ] {
         let (code, output) = ironic.launch(&installation).webhook_port(0).env(name, value).fail();
         assert!(code == 1 && output.contains(cause) && !output.contains("hunter2"), "{output}");

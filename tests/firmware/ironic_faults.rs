@@ -62,3 +62,16 @@ fn every_kind_of_failure_keeps_the_last_good_status_and_shows_as_an_event() {
     hosts[2].event("cannot connect to Ironic");
     assert_eq!(hosts[2].acknowledged()["settings"]["BootMode"], "Bios");
 }
+
+#[test]
+fn a_refused_write_is_reported_and_does_not_cost_ironic_a_reading_per_retry() {
+    let (cluster, ironic) = (sample::cluster(), FakeIronic::start());
+    // Without the component, it may not create schemas.
+    let server = ironic.launch(&cluster.install(&[])).start();
+    let host = Host::add(&cluster, "host", json!({}));
+    assert!(host.event("WriteRefused").contains("cannot create firmwareschemas.metal3.io"));
+    eventually_eq(|| server.metric("controller_runtime_reconcile_total", &["hostfirmware"]) >= 4.0, true);
+    assert!(ironic.reads("host") <= 3);
+    fleet::install(&cluster);
+    assert_eq!(host.verdict(), (true, false));
+}

@@ -72,6 +72,11 @@ fn two_machines_whose_schemas_share_a_name_do_not_take_turns() {
     server.stop();
     let server = ironic.launch(&installation).args(["--controller-concurrency=1"]).start();
     eventually_eq(|| server.metric("portcullis_firmware_hosts", &["\"valid\""]), 2.0);
+    let paused = json!({"metadata": {"annotations": {"baremetalhost.metal3.io/paused": ""}}});
     assert_eq!(cluster.writes(), writes);
+    cluster.patch(&bare_metal_host("first", "first"), &paused).unwrap();
+    eventually_eq(|| server.metric("portcullis_firmware_hosts", &["\"valid\""]), 1.0);
+    second.want(json!({"HyperThreading": "Enabled"}));
+    second.acknowledged();
     assert_eq!(cluster.get(&schema).unwrap()["spec"]["schema"]["BootMode"]["read_only"], true);
 }

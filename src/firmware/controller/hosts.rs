@@ -42,27 +42,46 @@ impl Term<'_> {
         let (generation, allow_booleans) = (settings.generation, settings.allow_booleans);
         let question = Question { uid: settings.uid.clone(), generation, node: node.clone(), allow_booleans };
         let last = self.ledger.get(&key).and_then(|entry| entry.attempt);
-        if let Some(wait) = last.map(|last| last.wait(&question, &answer(settings))).filter(|wait| !wait.is_zero()) {
+        if let Some(wait) =
+            last.as_ref().map(|last| last.wait(&question, &answer(settings))).filter(|wait| !wait.is_zero())
+        {
             return Ok(Next::After(wait));
         }
 
         let (reply, at) = (ironic.bios(node).await, Instant::now());
-        let (standing, interval) = match reply.as_deref().map_err(|error| anyhow!("{error:#}")).and_then(parse) {
-            Ok(reading) => self.record(&managed, &reading).await?,
+        let outcome = match reply.as_deref().map_err(|error| anyhow!("{error:#}")).and_then(parse) {
+            Ok(reading) => self.record(&managed, &reading).await,
             Err(error) => {
                 warn!(host = %key, %error, "cannot read the BIOS settings; status stays as it is");
                 let event = Event::warning("ReadFailed", format!("Cannot read the BIOS settings: {error}"));
                 self.events.publish(settings.regarding(&SETTINGS), &event).await;
-                (Standing::Unreadable, WHILE_UNREADABLE)
+                Ok((Standing::Unreadable, WHILE_UNREADABLE))
+            }
+        };
+        let (mut standing, mut failures) = (None, 0);
+        let interval = match &outcome {
+            Ok((found, interval)) => {
+                standing = Some(*found);
+                *interval
+            }
+            Err(error) if error.is_conflict() => Duration::ZERO,
+            // The runner retries within milliseconds, and each try would cost Ironic a whole reading.
+            Err(error) => {
+                if let Some(event) = Event::of_refusal(error) {
+                    self.events.publish(settings.regarding(&SETTINGS), &event).await;
+                }
+                failures = last.map_or(0, |last| last.failures) + 1;
+                WHILE_UNREADABLE.min(Duration::from_secs(1 << failures.min(5)))
             }
         };
         // Hosts that started together drift apart.
         let interval = interval.mul_f64(1.0 - fastrand::f64() / 5.0);
         let answer = answer(self.settings.get(&key).as_ref().unwrap_or(settings));
         self.ledger.update(&key, |entry| {
-            (entry.standing, entry.attempt) = (standing, Some(Attempt { question, answer, at, interval }))
+            entry.standing = standing.or(entry.standing);
+            entry.attempt = Some(Attempt { question, answer, at, interval, failures });
         });
-        Ok(Next::After(interval))
+        Ok(outcome.map(|_| Next::After(interval))?)
     }
 
     /// A pass with no Ironic: the reading is the status that BMO wrote.
@@ -81,21 +100,23 @@ impl Term<'_> {
             }
             _ => Standing::Unreadable,
         };
-        self.ledger.update(&key, |entry| entry.standing = standing);
+        self.ledger.update(&key, |entry| entry.standing = Some(standing));
         Ok(Next::OnChange)
     }
 
     fn managed(&self, key: &Key) -> Option<Managed> {
         let managed = self.hosts.get(key).zip(self.settings.get(key));
         let managed = managed.and_then(|(host, settings)| Some(Managed { node: host.node.clone()?, host, settings }));
-        if managed.is_none() {
-            self.ledger.forget(key);
+        match (&managed, self.settings.get(key)) {
+            (Some(_), _) => {}
+            (None, Some(_)) => self.ledger.set_aside(key),
+            (None, None) => self.ledger.forget(key),
         }
         managed
     }
 
     /// Returns how the host stands, and when to read it again.
-    async fn record(&self, managed: &Managed, reading: &Reading<'_>) -> anyhow::Result<(Standing, Duration)> {
+    async fn record(&self, managed: &Managed, reading: &Reading<'_>) -> Result<(Standing, Duration), ApiError> {
         let settings = &managed.settings;
         let key = settings.key.sibling(&reading.schema_name);
         let Some(schema) = self.schema_for(managed, &key, reading).await? else {

@@ -25,7 +25,8 @@ pub struct Ledger {
 
 #[derive(Debug, Clone)]
 pub struct Entry {
-    pub standing: Standing,
+    /// `None` while the host is left alone, and is not counted.
+    pub standing: Option<Standing>,
     pub attempt: Option<Attempt>,
     /// The name and content of the schema in the last good reading.
     pub schema: Option<(String, Schema)>,
@@ -39,6 +40,8 @@ pub struct Attempt {
     pub answer: Answer,
     pub at: Instant,
     pub interval: Duration,
+    /// How many attempts in a row could not be written down.
+    pub failures: u32,
 }
 
 /// A change in any of these calls for a new reading at once.
@@ -62,7 +65,7 @@ impl Attempt {
     pub fn wait(&self, question: &Question, answer: &Answer) -> Duration {
         let interval = match (*question == self.question, *answer == self.answer) {
             (false, _) => Duration::ZERO,
-            (true, false) => SHORTEST_INTERVAL,
+            (true, false) => self.interval.min(SHORTEST_INTERVAL),
             (true, true) => self.interval,
         };
         interval.saturating_sub(self.at.elapsed())
@@ -74,7 +77,7 @@ impl Ledger {
         let help = "Hosts by the state of their BIOS settings. Only the leader counts.";
         let ledger =
             Self { entries: Mutex::default(), hosts: metrics.gauge("portcullis_firmware_hosts", help, &["state"]) };
-        STANDINGS.iter().for_each(|(standing, _)| ledger.count(*standing, 0));
+        STANDINGS.iter().for_each(|(standing, _)| ledger.count(Some(*standing), 0));
         ledger
     }
 
@@ -86,17 +89,25 @@ impl Ledger {
     pub fn update(&self, key: &Key, change: impl FnOnce(&mut Entry)) {
         let mut entries = self.entries.lock();
         let entry = entries.entry(key.clone()).and_modify(|old| self.count(old.standing, -1));
-        let entry = entry.or_insert(Entry { standing: Standing::Unreadable, attempt: None, schema: None });
+        let entry = entry.or_insert(Entry { standing: Some(Standing::Unreadable), attempt: None, schema: None });
         change(entry);
         self.count(entry.standing, 1);
+    }
+
+    /// Keeps only the schema, so that a paused host still stands up for it.
+    pub fn set_aside(&self, key: &Key) {
+        if let Some(entry) = self.entries.lock().get_mut(key) {
+            self.count(entry.standing.take(), -1);
+            entry.attempt = None;
+        }
     }
 
     pub fn forget(&self, key: &Key) {
         self.entries.lock().remove(key).inspect(|old| self.count(old.standing, -1));
     }
 
-    fn count(&self, standing: Standing, change: i64) {
-        for (_, label) in STANDINGS.iter().filter(|(known, _)| *known == standing) {
+    fn count(&self, standing: Option<Standing>, change: i64) {
+        for (_, label) in STANDINGS.iter().filter(|(known, _)| Some(*known) == standing) {
             self.hosts.with_label_values(&[label]).add(change);
         }
     }

@@ -50,16 +50,16 @@ impl Term<'_> {
         managed: &Managed,
         key: &Key,
         reading: &Reading<'_>,
-    ) -> anyhow::Result<Option<Schema>> {
+    ) -> Result<Option<Schema>, ApiError> {
         let Managed { host, settings, .. } = managed;
         self.ledger.update(&settings.key, |entry| entry.schema = Some((key.name.clone(), reading.schema.clone())));
         let this_host = || Vec::from_iter(self.user(&settings.key, key));
         let stored = match self.schemas.get(key) {
             Some(stored) => stored,
-            None => self
-                .create(key, &this_host())
-                .await?
-                .ok_or_else(|| anyhow::anyhow!("{SCHEMA} {key} cannot be read back"))?,
+            None => self.create(key, &this_host()).await?.ok_or_else(|| {
+                let message = self.schemas.undecodable(key).unwrap_or("it is gone".into());
+                ApiError { code: None, action: format!("read {SCHEMA} {key}"), message }
+            })?,
         };
         if stored.spec.hardware_vendor.is_empty() && !host.vendor.is_empty() {
             self.schema_queue.add_after(key.clone(), OWNER_BATCH);
@@ -102,15 +102,16 @@ impl Term<'_> {
                 .iter()
                 .any(|settings| settings.reference.as_ref() == Some(&key.name))
         };
-        if is_abandoned && is_named() {
+        if is_abandoned {
+            // The garbage collector never takes an object that has no owner, so the last one stays or it goes.
+            if !is_named() {
+                info!(schema = %key, "deleting a schema whose last host has moved to another");
+                self.schemas.confirm(self.api, &stored).await?;
+                self.api.delete(&SCHEMA, &key, &stored.uid).await?;
+            }
             return Ok(Next::OnChange);
         }
         self.mend(&stored, &users, &owners).await?;
-        if is_abandoned {
-            // The garbage collector never takes an object that has no owner.
-            info!(schema = %key, "deleting a schema whose last host has moved to another");
-            self.api.delete(&SCHEMA, &key, &stored.uid).await?;
-        }
         let is_undecided = schema_plan::judge(&stored.spec.schema, &users) == Judgement::Wait;
         Ok(if is_undecided { Next::After(OWNER_BATCH) } else { Next::OnChange })
     }

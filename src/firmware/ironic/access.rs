@@ -54,8 +54,10 @@ impl Source {
             endpoint.username().is_empty() && endpoint.password().is_none(),
             "IRONIC_ENDPOINT must hold no login; use METAL3_AUTH_ROOT_DIR"
         );
-        // Files that cannot work stop start-up, where they are noticed.
-        from_files(&endpoint)?.trust.client()?;
+        // A bad Secret must not keep the webhook from starting. Each host reports it too, until it is mended.
+        if let Err(error) = from_files(&endpoint).and_then(|access| access.trust.client()) {
+            tracing::error!(error = format!("{error:#}"), "Ironic cannot be read until this is mended");
+        }
         Ok(Some(Self::Files(endpoint)))
     }
 
