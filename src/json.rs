@@ -129,6 +129,10 @@ impl<'de: 'a, 'a, V: Deserialize<'de>> Deserialize<'de> for SortedMap<'a, V> {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut entries = Vec::new();
                 while let Some(entry) = map.next_entry()? {
+                    // A map is either small or a whole BIOS, and growing to that by doubling costs more than reading it.
+                    if entries.len() == 32 {
+                        entries.reserve_exact(480);
+                    }
                     entries.push(entry);
                 }
                 Ok(SortedMap::sorted(entries))
