@@ -108,7 +108,7 @@ fn numbered(count: usize, key: &str, value: &str) -> Map<String, Value> {
 }
 
 /// With the kubelet's limit of 50 images. All are behind one NAT address, which is the hardest case for matching.
-fn node(index: usize) -> Value {
+pub fn node(index: usize) -> Value {
     let name = format!("worker-{index}.rack-{}.example.org", index / 40);
     let image = |number| {
         let repository = format!("registry.example.org/platform/component-{number}");
@@ -133,7 +133,7 @@ fn node(index: usize) -> Value {
 }
 
 /// All in one namespace, which is the hardest case for finding a cluster's requests.
-fn cluster_deployment(index: usize) -> Value {
+pub fn cluster_deployment(index: usize) -> Value {
     let name = format!("cluster-{index}");
     let mut labels = numbered(15, "api.example.org/property", "0123456789abcdef");
     labels.insert("api.openshift.com/managed".into(), "true".into());
@@ -152,7 +152,7 @@ fn cluster_deployment(index: usize) -> Value {
     })
 }
 
-fn email() -> Value {
+pub fn email() -> Value {
     json!({
         "apiVersion": "v1", "kind": "ConfigMap",
         "metadata": {"namespace": "certman-operator", "name": "certman-operator"},

@@ -59,7 +59,7 @@ fn measure(fleets: &[(usize, bool)]) {
 /// Admission's latency while the controller of the same process fills a fleet.
 pub fn run_admission() {
     let Some(data) = conformance_data("firmware") else { return };
-    let (fleet, ironic) = (Fleet { hosts: 1000, shares_namespace: true }, replay(&data));
+    let (fleet, ironic) = (Fleet { hosts: 1000, shares_namespace: true }, Replay::start(recorded_ironic(&data)));
     let cluster = fleet.create(&data);
     cluster.namespace("vendors");
     let mut schema = read_json(data.join("golden/vendors/dell-r750-1.8.2.schema.json"));
@@ -88,10 +88,10 @@ pub fn run_admission() {
 }
 
 /// Node IDs end in the host's number, which chooses its machine.
-pub fn replay(data: &Path) -> Replay {
+pub fn recorded_ironic(data: &Path) -> impl Fn(&str) -> Canned + use<> {
     let replies = MACHINES
         .map(|name| Arc::<str>::from(std::fs::read_to_string(data.join(format!("vendors/{name}.bios.json"))).unwrap()));
-    Replay::start(move |head| {
+    move |head| {
         let path = head.split([' ', '?']).nth(1).unwrap_or_default();
         let small = |reply: Value| Canned::Reply(200, reply.to_string().into());
         match path.trim_matches('/').split('/').collect::<Vec<_>>()[..] {
@@ -103,7 +103,7 @@ pub fn replay(data: &Path) -> Replay {
                 json!({"id": "v1", "version": {"id": "v1", "status": "CURRENT", "min_version": "1.1", "version": "1.115"}}),
             ),
         }
-    })
+    }
 }
 
 fn start(cluster: &Cluster, ironic: &Replay) -> Server {
@@ -171,7 +171,7 @@ impl Fleet {
     }
 
     fn fill_with_portcullis(self, data: &Path) {
-        let (cluster, ironic) = (self.create(data), replay(data));
+        let (cluster, ironic) = (self.create(data), Replay::start(recorded_ironic(data)));
         let server = start(&cluster, &ironic);
         let began = Instant::now();
         self.await_read(&server);
@@ -188,7 +188,7 @@ impl Fleet {
     }
 
     fn fill_with_bmo(self, data: &Path, binary: &Path) {
-        let (cluster, ironic) = (self.create(data), replay(data));
+        let (cluster, ironic) = (self.create(data), Replay::start(recorded_ironic(data)));
         // It watches further kinds, and exits if they are missing.
         for kind in [
             "HostFirmwareComponents",

@@ -7,6 +7,7 @@ mod admission;
 mod commands;
 mod companions;
 mod end_to_end;
+mod everything;
 mod fleet;
 mod floor;
 mod ironic;
@@ -25,6 +26,7 @@ const TOPICS: &[(&str, fn(), bool)] = &[
     ("ironic", ironic::run, true),
     ("ssp", ssp::run, true),
     ("odd-input", odd_input::run, true),
+    ("start-up", everything::run_start_up, true),
     ("end-to-end", end_to_end::run, true),
     ("commands", commands::run, true),
     ("fleet", fleet::run, true),
@@ -34,6 +36,7 @@ const TOPICS: &[(&str, fn(), bool)] = &[
     ("fleet-3500", fleet::run_large, false),
     ("fleet-10000", fleet::run_huge, false),
     ("rollout", rollout::run, false),
+    ("soak", everything::run_soak, false),
 ];
 
 /// Flags that switch on the webhooks of all families.
