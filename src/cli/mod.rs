@@ -17,7 +17,7 @@ mod terminal;
 
 use std::{ffi::OsString, process::ExitCode};
 
-use clap::{Args, Command};
+use clap::{ArgMatches, Args, Command};
 
 use crate::{family::Family, text::printable};
 
@@ -41,15 +41,20 @@ pub fn command() -> Command {
         .subcommands([settings::command(), fleet::command(), schema::command(), completions::command()])
 }
 
-pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
-    // Fails only if there is one already.
-    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+/// Reads a command line, the program's name included, in any of the spellings that we take.
+pub fn parse(arguments: impl IntoIterator<Item = OsString>) -> Result<ArgMatches, clap::Error> {
     let (command, arguments) = (command(), Vec::from_iter(arguments));
     let (arguments, command) = match plugin::is_called(&arguments) {
         true => (plugin::reorder(&command, arguments), command.bin_name("kubectl portcullis")),
         false => (go_flags::respell(&command, arguments), command),
     };
-    let matches = command.get_matches_from(arguments);
+    command.try_get_matches_from(arguments)
+}
+
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    // Fails only if there is one already.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let matches = parse(arguments).unwrap_or_else(|error| error.exit());
     match matches.subcommand() {
         Some(("serve", matches)) => report(serve::run(matches).map(|()| ExitCode::SUCCESS), 1),
         Some(("check", matches)) => finish(check::run(matches)),
