@@ -24,6 +24,9 @@ use crate::{
     text::{excerpt, json_fault},
 };
 
+/// Far more than an API server stores. An object's tree can take a dozen times its size.
+const LARGEST_OBJECT: usize = 8 << 20;
+
 /// Converts one kind between its versions.
 #[derive(Clone, Copy)]
 pub struct Converter {
@@ -94,8 +97,16 @@ impl Conversion {
         let json = nesting::readable(body).map_err(unreadable)?;
         let mut out = String::with_capacity(body.len() + body.len() / 8 + 512);
         out.extend([OPENING, r#"{"result":{"status":"Success"},"convertedObjects":["#]);
-        let mut batch =
-            Batch { converters: &self.converters, out, uid: None, desired: None, converted: 0, fault: None };
+        let needs_vetting = json.len() > LARGEST_OBJECT || has_surrogate(json);
+        let mut batch = Batch {
+            needs_vetting,
+            converters: &self.converters,
+            out,
+            uid: None,
+            desired: None,
+            converted: 0,
+            fault: None,
+        };
         let mut reader = serde_json::Deserializer::from_str(json);
         if let Err(error) = Part::Review(&mut batch).deserialize(&mut reader).and_then(|()| reader.end()) {
             return Err(batch.fault.unwrap_or_else(|| unreadable(json_fault(&error))));
@@ -106,12 +117,32 @@ impl Conversion {
     }
 }
 
+/// Whether an escape may be half of a UTF-16 pair. The API server writes none.
+fn has_surrogate(json: &str) -> bool {
+    memchr::memmem::find_iter(json.as_bytes(), br"\u")
+        .any(|at| matches!(json.as_bytes().get(at + 2), Some(b'd' | b'D')))
+}
+
+fn vetted(object: &RawValue) -> Result<Tree<'_>, String> {
+    let json = object.get();
+    if json.len() > LARGEST_OBJECT {
+        return Err(format!("the object is larger than the limit of {} MiB", LARGEST_OBJECT >> 20));
+    }
+    // Skipping lets half a pair through, and a map with one in a key could then not be opened.
+    if has_surrogate(json) {
+        serde_json::from_str::<serde_json::Value>(json).map_err(|error| json_fault(&error))?;
+    }
+    serde_json::from_str(json).map_err(|error| json_fault(&error))
+}
+
 struct Batch<'a> {
     converters: &'a [Converter],
     out: String,
     uid: Option<Text<'a>>,
     desired: Option<Text<'a>>,
     converted: usize,
+    /// Whether an object might be one that [`vetted`] refuses. Finding out costs a scan of each.
+    needs_vetting: bool,
     /// Why an object that could be read could not be converted.
     fault: Option<String>,
 }
@@ -205,12 +236,16 @@ impl<'a> Visitor<'a> for Objects<'_, 'a> {
     }
 
     fn visit_seq<A: SeqAccess<'a>>(self, mut objects: A) -> Result<(), A::Error> {
-        while let Some(object) = objects.next_element()? {
-            if let Err(problem) = self.0.convert(object) {
+        loop {
+            let next = match self.0.needs_vetting {
+                true => objects.next_element()?.map(vetted),
+                false => objects.next_element()?.map(Ok),
+            };
+            let Some(object) = next else { return Ok(()) };
+            if let Err(problem) = object.and_then(|object| self.0.convert(object)) {
                 let fault = self.0.fault.insert(format!("request.objects[{}]: {problem}", self.0.converted));
                 return Err(A::Error::custom(fault));
             }
         }
-        Ok(())
     }
 }

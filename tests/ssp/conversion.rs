@@ -47,6 +47,23 @@ fn a_review_that_cannot_be_converted_says_why() {
 }
 
 #[test]
+fn an_object_that_no_api_server_could_send_is_refused_and_not_mangled() {
+    let server = sample::server(&[]);
+    let answer = |metadata: &str| {
+        let object = with(ssp("v1beta1", json!({"nodeLabeller": {}})), json!({"metadata": "HERE"}));
+        let review = conversion_review("ssp.kubevirt.io/v1beta3", &[object]).to_string();
+        server.post("/convert", review.replace(r#""HERE""#, metadata)).1["response"].take()
+    };
+    let huge = answer(&format!(r#"{{"name":"{}"}}"#, "n".repeat(8 << 20)));
+    assert_eq!(huge["result"]["message"], "request.objects[0]: the object is larger than the limit of 8 MiB");
+    for half in [r#"{"\ud800":1}"#, r#"{"name":"\uDC00"}"#] {
+        let message = answer(half)["result"]["message"].to_string();
+        assert!(message.contains("request.objects[0]: ") && message.contains("escape"), "{message}");
+    }
+    assert_eq!(answer(r#"{"name":"\ud83d\ude00"}"#)["convertedObjects"][0]["metadata"]["name"], "\u{1f600}");
+}
+
+#[test]
 fn values_keep_their_spelling_there_and_back_whatever_the_order_of_the_review() {
     let server = sample::server(&[]);
     let mut connection = Connection::open(server.port, &server.trusted);
