@@ -221,6 +221,15 @@ fn waits_for_its_crds_and_for_the_operator_and_works_on_v1beta1_alone() {
     cluster.delete(&lease).unwrap();
     let server = assert_restart_writes_nothing(&cluster, server, launch(&installation, "1"));
 
+    // Started without its templates, it leaves those that are deployed.
+    cluster.patch(&owner, &json!({"spec": {"featureGates": null}})).unwrap();
+    let deployed = || names(&field(&cluster, &operand, "/spec/commonTemplates/dataImportCronTemplates")).len();
+    eventually_eq(deployed, 2);
+    server.stop();
+    let server = installation.launch(BINARY).start();
+    eventually_eq(|| condition(&cluster, &owner, "ReconcileComplete"), "False ReconcileFailed");
+    assert_eq!(deployed(), 2);
+
     // An SSP that someone has made their own outlives the HyperConverged.
     server.stop();
     cluster.patch(&operand, &json!({"metadata": {"labels": {"app": "theirs"}}})).unwrap();

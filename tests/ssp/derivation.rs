@@ -182,9 +182,22 @@ fn no_ssp_is_derived_that_would_be_refused_or_would_delete_images() {
     ] {
         assert_eq!(spec(&object, &[]).unwrap_err().to_string(), why);
     }
-    let status = json!({"status": {"dataImportCronTemplates": [{"status": {"commonTemplate": true}}]}});
-    let without_folder =
-        |sources| derive_with(&with(sourcing(sources), status.clone()), &[], &fixture("none"), "v1beta3").err();
-    assert_eq!(without_folder(json!({})), Some(Obstacle::NoCommonTemplates));
-    assert_eq!(without_folder(json!({"enableCommonBootImageImport": false})), None);
+    let control_plane = [node("c", "amd64", json!({"node-role.kubernetes.io/control-plane": ""}))];
+    assert_eq!(
+        spec(&sourcing(json!({"enableMultiArchBootImageImport": true})), &control_plane),
+        Err(Obstacle::NoNodes)
+    );
+
+    let stored = json!({"commonTemplates": {"dataImportCronTemplates": [template("a")]}});
+    let without_folder = |sources: Value, status: &Value| {
+        let object = HyperConverged::from(with(sourcing(sources), json!({"status": status})));
+        derive::keeps_common_templates(&object, &[], &stored).err()
+    };
+    let scheduled = json!({"dataImportSchedule": "5 4 * * *"});
+    for status in [&json!({"dataImportCronTemplates": [{"status": {"commonTemplate": true}}]}), &scheduled] {
+        assert_eq!(without_folder(json!({}), status), Some(Obstacle::NoCommonTemplates));
+        assert_eq!(without_folder(json!({"enableCommonBootImageImport": false}), status), None);
+    }
+    assert_eq!(without_folder(json!({"dataImportCronTemplates": [template("a")]}), &scheduled), None);
+    assert_eq!(without_folder(json!({}), &json!({"dataImportSchedule": "1 2/12 * * *"})), None);
 }

@@ -122,7 +122,7 @@ pub enum Obstacle {
     Invalid(String),
     #[error("operation {number} of the JSON patch fails at {}: {problem}", crate::text::quoted(path))]
     PatchFails { number: usize, path: String, problem: String },
-    #[error("waiting for nodes: import for several architectures is on, and no node reports one")]
+    #[error("waiting for nodes: import for several architectures is on, and no node for workloads reports one")]
     NoNodes,
     #[error(
         "the SSP has common templates, and dropping them would delete their images; \
@@ -133,11 +133,9 @@ pub enum Obstacle {
 
 pub fn ssp(hyperconverged: &HyperConverged, facts: &Facts) -> Result<Derived, Obstacle> {
     let mut derived = unpatched(hyperconverged, facts)?;
-    // The HyperConverged operator has its templates inside its image, so they are easily left behind.
-    let mut before = hyperconverged.status["dataImportCronTemplates"].as_array().into_iter().flatten();
-    let had_common = before.any(|template| template["status"]["commonTemplate"] == true);
-    if had_common && facts.common.is_empty() && hyperconverged.imports_common_images() {
-        return Err(Obstacle::NoCommonTemplates);
+    // With no workload node, every template that names architectures would be dropped, and its images with it.
+    if facts.architectures.workloads.is_empty() && derived.templates.iter().any(|listed| listed.is_unsupported) {
+        return Err(Obstacle::NoNodes);
     }
     patch::apply(&hyperconverged.patch()?, &mut derived.ssp)?;
     let spec = &derived.ssp["spec"];
@@ -147,6 +145,32 @@ pub fn ssp(hyperconverged: &HyperConverged, facts: &Facts) -> Result<Derived, Ob
     derived.ssp =
         converted(&convert::SSP, &derived.ssp, facts.version).map_err(|e| Obstacle::Invalid(e.to_string()))?;
     Ok(derived)
+}
+
+/// The HyperConverged operator has its templates inside its image, so they are easily left behind in a takeover.
+pub fn keeps_common_templates(
+    hyperconverged: &HyperConverged,
+    common: &[Template],
+    stored_spec: &Value,
+) -> Result<(), Obstacle> {
+    let any = |list: &Value, test: &dyn Fn(&Value) -> bool| list.as_array().is_some_and(|list| list.iter().any(test));
+    let is_own = |template: &Value| {
+        let own = &hyperconverged.sources()["dataImportCronTemplates"];
+        any(own, &|own| own["metadata"]["name"] == template["metadata"]["name"])
+    };
+    // An older CRD has no such list in its status. There, common templates are known by the cluster's random schedule.
+    let is_on_schedule =
+        |template: &Value| hyperconverged.schedule().is_some_and(|ours| template["spec"]["schedule"] == ours);
+    let had_common = || match &hyperconverged.status["dataImportCronTemplates"] {
+        Value::Null => any(&stored_spec["commonTemplates"]["dataImportCronTemplates"], &|found| {
+            is_on_schedule(found) && !is_own(found)
+        }),
+        listed => any(listed, &|template| template["status"]["commonTemplate"] == true),
+    };
+    if common.is_empty() && hyperconverged.imports_common_images() && had_common() {
+        return Err(Obstacle::NoCommonTemplates);
+    }
+    Ok(())
 }
 
 /// In the newest version, which is what the JSON patch is written for.
