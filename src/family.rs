@@ -51,7 +51,7 @@ pub struct Context {
     pub matches: ArgMatches,
     /// The namespace that portcullis itself runs in, where that is known.
     pub own_namespace: Option<String>,
-    /// The one namespace that controllers reconcile, or `None` for all. Webhooks answer for all.
+    /// The namespaces that controllers reconcile, joined by commas, or `None` for all. Webhooks answer for all.
     pub namespace: Option<String>,
     /// How many objects one controller reconciles at once.
     pub concurrency: usize,

@@ -31,30 +31,23 @@ pub struct Flags {
 }
 
 pub fn build(context: &Context) -> anyhow::Result<Box<dyn Controller>> {
-    let mut namespaces = Vec::new();
     for name in context.namespace.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty())
     {
         ensure!(is_dns_label(name), "--namespace or WATCH_NAMESPACE holds {}, which is no namespace", quoted(name));
-        namespaces.push(Some(name.to_owned()));
-    }
-    if namespaces.is_empty() {
-        namespaces.push(None);
     }
     let api = context.world.cluster()?;
     let events = Events::new(api.clone(), "portcullis/certificates");
-    Ok(Box::new(Certificates { context: context.clone(), flags: context.flags()?, namespaces, api, events }))
+    Ok(Box::new(Certificates { context: context.clone(), flags: context.flags()?, api, events }))
 }
 
 struct Certificates {
     context: Context,
     flags: Flags,
-    /// `None` stands for all.
-    namespaces: Vec<Option<String>>,
     api: Api,
     events: Events,
 }
 
-/// The objects of one namespace, or of all.
+/// The objects of the namespaces that are reconciled.
 struct Scope {
     clusters: Arc<Cache<Cluster>>,
     requests: Arc<Cache<Request>>,
@@ -67,27 +60,22 @@ impl Controller for Certificates {
     async fn run(&self) {
         let Context { world, metrics, concurrency, .. } = &self.context;
         let config = world.cache::<OperatorConfig>(Watch::all(Kind::CONFIG_MAP).within(Some(OPERATOR)).named(OPERATOR));
-        let scopes: HashMap<_, _> =
-            self.namespaces.iter().map(Option::as_deref).map(|name| (name, self.scope(name))).collect();
-        let states = scopes.values().flat_map(|scope| [scope.clusters.states(), scope.requests.states()]);
-        while_synced(states.chain([config.states()]).collect(), || async {
+        let scope = Scope::new(&self.context);
+        while_synced(vec![scope.clusters.states(), scope.requests.states(), config.states()], || async {
             let (queue, meters) = (Queue::new("certificates", metrics), Meters::new(metrics));
-            for Scope { clusters, requests, clusters_by_wanted, .. } in scopes.values() {
-                queue.follow(clusters, |cluster| [cluster.key.clone()]);
-                let (wanting, all) = (clusters_by_wanted.clone(), clusters.clone());
-                queue.follow(requests, move |request| wanting.get(&request.key).into_iter().chain(controller(request)));
-                queue.follow(&config, move |_| all.all().into_iter().map(|cluster| cluster.key.clone()));
-            }
+            let (wanting, all) = (scope.clusters_by_wanted.clone(), scope.clusters.clone());
+            queue.follow(&scope.clusters, |cluster| [cluster.key.clone()]);
+            queue.follow(&scope.requests, move |request| {
+                wanting.get(&request.key).into_iter().chain(controller(request))
+            });
+            queue.follow(&config, move |_| all.all().into_iter().map(|cluster| cluster.key.clone()));
             let reconcile = async |key: Key| {
                 let _timer = meters.durations.start_timer();
-                let Some(scope) = scopes.get(&None).or(scopes.get(&Some(&key.namespace))) else {
-                    return Ok(Next::OnChange);
-                };
                 let cluster = scope.clusters.get(&key);
                 meters.show_support(&key, cluster.as_deref());
                 if let Some(cluster) = cluster {
                     let config = config.get(&Key::new(OPERATOR, OPERATOR));
-                    self.reconcile(scope, &cluster, config.as_ref().map_or("", |config| &config.data.email)).await?;
+                    self.reconcile(&scope, &cluster, config.as_ref().map_or("", |config| &config.data.email)).await?;
                 }
                 Ok(Next::OnChange)
             };
@@ -106,6 +94,14 @@ fn wanted_keys(cluster: &Stored<Cluster>) -> Vec<Key> {
 }
 
 impl Scope {
+    fn new(Context { world, namespace, .. }: &Context) -> Self {
+        let clusters = world.cache(Watch::all(CLUSTER).within(namespace.as_deref()));
+        let requests = world.cache(Watch::all(REQUEST).within(namespace.as_deref()));
+        let clusters_by_wanted = Index::new(&clusters, wanted_keys);
+        let requests_by_controller = Index::new(&requests, |request| Vec::from_iter(controller(request)));
+        Self { clusters, requests, clusters_by_wanted, requests_by_controller }
+    }
+
     fn requests_of(&self, cluster: &Stored<Cluster>) -> HashMap<String, Arc<Stored<Request>>> {
         let mut keys = wanted_keys(cluster);
         if cluster.metadata.is_terminating() {
@@ -118,14 +114,6 @@ impl Scope {
 }
 
 impl Certificates {
-    fn scope(&self, namespace: Option<&str>) -> Scope {
-        let clusters = self.context.world.cache(Watch::all(CLUSTER).within(namespace));
-        let requests = self.context.world.cache(Watch::all(REQUEST).within(namespace));
-        let clusters_by_wanted = Index::new(&clusters, wanted_keys);
-        let requests_by_controller = Index::new(&requests, |request| Vec::from_iter(controller(request)));
-        Scope { clusters, requests, clusters_by_wanted, requests_by_controller }
-    }
-
     async fn reconcile(&self, scope: &Scope, cluster: &Stored<Cluster>, email: &str) -> Result<(), ApiError> {
         let (api, requests) = (&self.api, scope.requests_of(cluster));
         let by_name = requests.iter().map(|(name, request)| (name.as_str(), &request.body)).collect();
