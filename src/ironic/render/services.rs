@@ -18,20 +18,23 @@ fn image_port(spec: &Spec) -> (&'static str, i32) {
     if spec.has_virtual_media_tls() { (IMAGE_TLS_PORT, 8443) } else { (IMAGE_PORT, 8080) }
 }
 
+/// The ports of the Service whose numbers the spec does not choose.
+pub fn fixed_ports(spec: &Spec) -> impl Iterator<Item = (&'static str, i32)> {
+    // Each pod of a DaemonSet has images of its own, so one address cannot serve them.
+    let images = (!spec.high_availability).then(|| image_port(spec));
+    [(API_PORT, if spec.has_tls() { 443 } else { 80 })].into_iter().chain(images)
+}
+
 pub fn service(site: &Site) -> Wanted {
     let spec = site.spec;
-    let ports = [
-        Some((API_PORT, if spec.has_tls() { 443 } else { 80 })),
-        // Each pod of a DaemonSet has images of its own, so one address cannot serve them.
-        (!spec.high_availability).then(|| image_port(spec)),
-        spec.exporter().map(|_| (METRICS_PORT, spec.networking.ports().exporter.number)),
-    ];
+    let ports =
+        fixed_ports(spec).chain(spec.exporter().map(|_| (METRICS_PORT, spec.networking.ports().exporter.number)));
     let port = |(name, port)| json!({"name": name, "port": port, "protocol": "TCP", "targetPort": name});
     let mut labels = site.labels();
     if site.group == Group::Older {
         labels.extend(site.selector.clone());
     }
-    cluster_ip(&site.key.name, &labels, &site.selector, ports.into_iter().flatten().map(port).collect())
+    cluster_ip(&site.key.name, &labels, &site.selector, ports.map(port).collect())
 }
 
 pub fn ingress(site: &Site, ingress: &Ingress) -> Wanted {

@@ -5,6 +5,7 @@ use crate::{
     ironic::{
         address::Address,
         api::{Networking, Ports, Spec, given},
+        render::services::fixed_ports,
     },
     names::is_dns_subdomain,
     text::quoted,
@@ -135,6 +136,12 @@ fn ports(report: &mut Report, spec: &Spec) {
                 "use another port",
             );
         }
+    }
+    if spec.exporter().is_some()
+        && let Some((name, number)) = fixed_ports(spec).find(|(_, number)| *number == exporter.number)
+    {
+        let problem = format!("{number} is also the port {name} of Ironic's Service");
+        report.deny(field(exporter.field), "PortClash", problem, "use another port");
     }
 }
 
