@@ -184,12 +184,18 @@ impl Operator {
             match plan::next(subject, seen, &self.settings, versions) {
                 Halt::Done(outcome) => return Ok(outcome),
                 Halt::Step(step) => {
-                    writes += usize::from(!matches!(*step, Step::Read(_)));
+                    writes += usize::from(!matches!(*step, Step::Read(_) | Step::ReadIfAllowed(_)));
                     self.take(subject, seen, *step).await?;
                 }
             }
         }
         bail!("{MOST_WRITES} writes did not settle it; an admission webhook may be undoing them")
+    }
+
+    async fn read(&self, subject: &Subject, target: &Target) -> Result<Option<Value>, ApiError> {
+        // Noted first, so that a change during the read brings another pass.
+        self.memories.lock().entry(subject.clone()).or_default().read.insert(target.clone());
+        self.api.get_as(&target.0, &subject.key.sibling(&target.1)).await
     }
 
     async fn take(&self, subject: &Subject, seen: &mut Seen, step: Step) -> anyhow::Result<()> {
@@ -201,11 +207,13 @@ impl Operator {
                 return Ok(());
             }
             Step::Read(target) => {
-                // Noted first, so that a change during the read brings another pass.
-                self.memories.lock().entry(subject.clone()).or_default().read.insert(target.clone());
-                let object = self.api.get_as::<Value>(&target.0, &key(&target)).await?;
+                let object = self.read(subject, &target).await?;
                 (target, object)
             }
+            Step::ReadIfAllowed(target) => match self.read(subject, &target).await {
+                Err(error) if error.code == Some(403) => (target, None),
+                reply => (target, reply?),
+            },
             Step::Create { target, body, event } => {
                 let object = self.api.create(&target.0, &subject.key.namespace, &body).await?.decode()?;
                 info!(owner = %subject, kind = %target.0, name = target.1, "created");

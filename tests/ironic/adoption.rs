@@ -3,7 +3,7 @@
 use harness::{Cluster, eventually_eq};
 use serde_json::{Value, json};
 
-use crate::lab::{self, BINARY, COMPONENT, READY, ROLLING, Site, merged, text};
+use crate::lab::{self, BINARY, COMPONENT, READY, ROLLING, Site, items, merged, text};
 
 /// Stores an Ironic with the objects and the status that the operator would have left.
 fn left_behind(site: &Site, spec: &Value, made: &[Value]) {
@@ -80,4 +80,25 @@ fn restarts_a_pod_only_for_a_change_that_asks_for_it() {
     let pod = || ["nodeSelector", "automountServiceAccountToken"].map(|field| calm.template()["spec"][field].take());
     eventually_eq(pod, [Value::Null, json!(false)]);
     assert_eq!(calm.container("ironic")["image"], "mirror/ironic");
+}
+
+#[test]
+fn needs_no_right_to_kinds_that_the_spec_does_not_ask_for() {
+    let cluster = lab::cluster();
+    lab::install_monitor_crd(&cluster);
+    let installation = cluster.install(&[COMPONENT]);
+    let head = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {}});
+    for role in cluster.list(&head).iter().filter(|role| text(&role["metadata"]["name"]).contains("portcullis")) {
+        let is_newer = |kind: &Value| kind == "ingresses" || kind == "servicemonitors";
+        let rules = items(&role["rules"]).iter().filter(|rule| !items(&rule["resources"]).iter().any(is_newer));
+        let role = merged(head.clone(), json!({"metadata": {"name": role["metadata"]["name"]}}));
+        cluster.patch(&role, &json!({"rules": Vec::from_iter(rules)})).unwrap();
+    }
+    let server = installation.launch(BINARY).start();
+    installation.register_webhooks();
+    let site = Site::new(&cluster, &server, "narrow");
+    site.run(json!({}));
+    site.change(json!({"networking": {"ingress": {"host": "ironic.example.com"}}}));
+    let state = site.state_of("Ironic/ironic");
+    assert!(state.starts_with("DeploymentFailed") && state.contains("ingresses"), "{state}");
 }

@@ -71,6 +71,8 @@ pub struct Seen {
 
 pub enum Step {
     Read(Target),
+    /// The same, but an object that we may not read counts as absent.
+    ReadIfAllowed(Target),
     Create {
         target: Target,
         body: Value,

@@ -108,7 +108,12 @@ impl<'a> Pass<'a> {
         take(Step::Write { target, how: Write::Apply, body })
     }
 
+    /// An older operator's role lacks some kinds, and cannot have made one of them either.
     pub(super) fn remove(&self, kind: Kind, name: &str) -> Planned {
+        let target = (kind, name.to_owned());
+        if !self.seen.objects.contains_key(&target) {
+            return take(Step::ReadIfAllowed(target));
+        }
         self.ours(kind, name)?.map_or(Ok(()), |live| delete(kind, live))
     }
 }
