@@ -10,6 +10,7 @@ fn on_a_real_api_server() {
     crate::scenarios![
         real_ironic_accepts_the_one_generated_login,
         a_new_password_restarts_the_pod_and_a_label_does_not,
+        an_orphaned_workload_keeps_its_generated_login,
         bad_credentials_show_in_status_and_heal,
         a_ca_is_followed_and_does_not_turn_tls_on,
         a_given_secret_is_released_and_never_owned,
@@ -53,6 +54,27 @@ fn a_new_password_restarts_the_pod_and_a_label_does_not(site: &Site) {
     );
     assert_ne!(site.template()["metadata"]["annotations"], before["metadata"]["annotations"]);
     site.expect_event("Warning IronicNotReady");
+}
+
+fn an_orphaned_workload_keeps_its_generated_login(site: &Site) {
+    for (id, workload) in
+        [("Ironic/ironic", "Deployment/ironic-service"), ("IronicDatabase/db", "Deployment/db-database")]
+    {
+        site.create(id, json!({"spec": {}}));
+        let (template, secrets) = (site.get(workload)["spec"]["template"].take(), site.all("Secret"));
+        site.delete(id);
+        site.await_gone(id);
+        // What the garbage collector does for --cascade=orphan.
+        for object in secrets.iter().chain([&site.get(workload)]) {
+            site.cluster.patch(object, &json!({"metadata": {"ownerReferences": null}})).unwrap();
+        }
+        let uid = site.create(id, json!({"spec": {}}))["metadata"]["uid"].take();
+        let is_taken_back = |object: &Value| object["metadata"]["ownerReferences"][0]["uid"] == uid;
+        let live = eventually(workload, || site.find(workload).filter(is_taken_back));
+        assert_eq!(live["spec"]["template"], template);
+        assert_eq!(site.all("Secret").len(), secrets.len());
+        assert_eq!(site.all("Secret").into_iter().filter(is_taken_back).count(), 1);
+    }
 }
 
 fn bad_credentials_show_in_status_and_heal(site: &Site) {

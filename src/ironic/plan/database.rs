@@ -16,7 +16,7 @@ pub fn plan(pass: &Pass) -> Planned {
     let spec = spec_of::<older::DatabaseSpec>(group, pass.object)?;
     super::ironic::refuse(&rules::judge_database(pass.name()))?;
     if spec.credentials_name.is_empty() {
-        pass.generate_credentials(pass.ours(DEPLOYMENT, &name)?)?;
+        pass.generate_credentials(pass.ours_or_orphan(DEPLOYMENT, &name)?)?;
     }
     for secret in [&spec.credentials_name, &spec.tls_certificate_name].into_iter().filter_map(|name| given(name)) {
         pass.existing(Kind::SECRET, secret)?;

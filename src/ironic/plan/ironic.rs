@@ -39,7 +39,7 @@ pub fn plan(pass: &Pass, versions: &mut Versions) -> Planned {
     refuse(&rules::judge(group, pass.name(), &spec, &pass.settings.policy))?;
     let release = release.or_else(|problem| fail(None, problem))?;
 
-    let running = pass.ours(DEPLOYMENT, &name)?.or(pass.ours(DAEMON_SET, &name)?);
+    let running = pass.ours_or_orphan(DEPLOYMENT, &name)?.or(pass.ours_or_orphan(DAEMON_SET, &name)?);
     if spec.api_credentials_name.is_empty() {
         pass.generate_credentials(running)?;
     }
@@ -164,7 +164,7 @@ fn run_switching(pass: &Pass, site: &Site, running: Option<&Value>) -> Planned {
     let credentials = pass.switch_secret(SWITCH_CREDENTIALS, &service.switch_credentials_secret_name)?;
     // The operator's template has no digest of the password, so it gets one only once the password has changed.
     let is_password_new = password_digest(running).is_some_and(|digest| digest != site.api_digest)
-        || password_digest(pass.ours(DEPLOYMENT, &switching::deployment_name(pass.name()))?).is_some();
+        || password_digest(pass.ours_or_orphan(DEPLOYMENT, &switching::deployment_name(pass.name()))?).is_some();
     let wanted = switching::deployment(site, &config, &credentials, is_password_new);
     let deployment = pass.apply_workload(&wanted, operators_image(site))?;
     pass.apply(&switching::service(pass.name()))?;

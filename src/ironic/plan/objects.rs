@@ -34,6 +34,11 @@ impl<'a> Pass<'a> {
         Ok(self.get(kind, name)?.filter(|live| metadata(live).controller().is_some_and(|owner| self.is_subject(owner))))
     }
 
+    /// The same, or one that nothing controls, as after `kubectl delete --cascade=orphan`.
+    pub(super) fn ours_or_orphan(&self, kind: Kind, name: &str) -> Planned<Option<&'a Value>> {
+        Ok(self.get(kind, name)?.filter(|live| metadata(live).controller().is_none_or(|owner| self.is_subject(owner))))
+    }
+
     /// Fails if something other than the subject controls `live`. Otherwise tells whether the subject does.
     pub(super) fn controls(&self, kind: Kind, live: &Value) -> Planned<bool> {
         let metadata = metadata(live);

@@ -72,8 +72,12 @@ impl<'a> Pass<'a> {
         metadata(secret).owner_references.iter().any(|owner| self.is_subject(owner))
     }
 
+    fn has_generated_name(&self, secret: &Value) -> bool {
+        secret["metadata"]["generateName"] == self.generated_prefix()
+    }
+
     fn is_generated(&self, secret: &Value) -> bool {
-        secret["metadata"]["generateName"] == self.generated_prefix() && self.owns(secret)
+        self.has_generated_name(secret) && self.owns(secret)
     }
 
     fn is_managed(&self, secret: &Value) -> bool {
@@ -133,15 +137,19 @@ impl<'a> Pass<'a> {
     }
 
     /// For a spec that names no credentials: finds or makes them, and writes their name into it. Those that `workload`
-    /// already uses come first, so a spec that is replaced by its original keeps its password.
+    /// already uses come first, so a spec that is replaced by its original, or deleted without its dependents and
+    /// made again, keeps its password.
     pub(super) fn generate_credentials(&self, workload: Option<&Value>) -> Planned {
         // The name follows from the uid, so a pass that is cut short leaves no second Secret.
         let usual = format!("{}{:.5}", self.generated_prefix(), fnv([self.metadata.uid.as_bytes()]));
         let mut name = usual.as_str();
         let mentioned = workload.into_iter().flat_map(|workload| strings(&workload["spec"]));
         for in_use in mentioned.filter(|text| text.starts_with(&self.generated_prefix())) {
-            if self.get(Kind::SECRET, in_use)?.is_some_and(|secret| self.is_generated(secret)) {
+            let Some(secret) = self.get(Kind::SECRET, in_use)? else { continue };
+            if self.is_generated(secret) {
                 name = in_use;
+            } else if self.has_generated_name(secret) && metadata(secret).owner_references.is_empty() {
+                return rewrite(secret, &json!({"metadata": {"ownerReferences": [self.as_owner_of_credentials()]}}));
             }
         }
         match self.get(Kind::SECRET, name)? {
@@ -159,18 +167,21 @@ impl<'a> Pass<'a> {
         }
     }
 
+    fn as_owner_of_credentials(&self) -> OwnerReference {
+        match self.subject.group {
+            Group::Current => OwnerReference::plain(&self.subject.kind(), self.name(), &self.metadata.uid),
+            Group::Older => self.as_controller(),
+        }
+    }
+
     fn create_credentials(&self, name: &str) -> Planned {
         let login = data(&[("username", self.name()), ("password", &self.seen.spare_password)]);
         let entries = if self.subject.is_database { &login } else { self.with_htpasswd(name, &login)? };
-        let owner = match self.subject.group {
-            Group::Current => OwnerReference::plain(&self.subject.kind(), self.name(), &self.metadata.uid),
-            Group::Older => self.as_controller(),
-        };
         let metadata = json!({
             "name": name,
             "generateName": self.generated_prefix(),
             "labels": {WATCHED_LABEL: "true"},
-            "ownerReferences": [owner],
+            "ownerReferences": [self.as_owner_of_credentials()],
         });
         let body = json!({"metadata": metadata, "type": "kubernetes.io/basic-auth", "data": entries.to_json()});
         let event = Event::normal("APISecretCreated", format!("generated the credentials in Secret {name}"));
