@@ -29,7 +29,7 @@ pub struct RuleFlags {
     /// Name=true or Name=false, for HighAvailability, Overrides or AllBeta. Merged over $FEATURE_GATES [default: all off]
     #[arg(long, value_name = "LIST")]
     pub feature_gates: Vec<String>,
-    /// The version of an Ironic that names none [default: latest]
+    /// The version of an Ironic that names none [default: latest, or what an adopted one runs]
     #[arg(long, value_name = "VERSION", env = "IRONIC_VERSION")]
     pub ironic_version: Option<String>,
 }
@@ -61,6 +61,8 @@ pub struct Policy {
     pub allows_high_availability: bool,
     pub allows_overrides: bool,
     pub default_release: &'static Release,
+    /// Whether `--ironic-version` was given.
+    pub names_a_version: bool,
 }
 
 impl Policy {
@@ -76,6 +78,7 @@ impl Policy {
             allows_high_availability: is_on("HighAvailability"),
             allows_overrides: is_on("Overrides"),
             default_release,
+            names_a_version: flags.ironic_version.as_deref().and_then(given).is_some(),
         })
     }
 
@@ -111,9 +114,13 @@ impl Settings {
         Self { policy, flags, downloader_variables: DOWNLOADER_VARIABLES.into_iter().filter_map(read).collect() }
     }
 
-    /// The flag's image is of the default version, so it serves a spec that names that version too.
+    /// The flag's image serves a spec that names no version, or the default one.
     pub fn ironic_image<'a>(&'a self, spec: &'a Spec, release: &Release) -> &'a str {
-        let flag = if release == self.policy.default_release { &self.flags.ironic_image } else { &None };
+        let flag = if spec.version.is_empty() || release == self.policy.default_release {
+            &self.flags.ironic_image
+        } else {
+            &None
+        };
         first_given(&spec.images.ironic, flag, release.image)
     }
 

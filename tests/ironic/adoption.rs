@@ -5,16 +5,20 @@ use serde_json::{Value, json};
 
 use crate::lab::{self, BINARY, COMPONENT, READY, ROLLING, Site, items, merged, text};
 
+const VERSION: &str = "ironic.metal3.io/version";
+
 /// Stores an Ironic with the objects and the status that the operator would have left.
 fn left_behind(site: &Site, spec: &Value, made: &[Value]) {
     site.secret("login", json!({"username": "a", "password": "b"}));
     let login = made.iter().find(|object| object["kind"] == "Secret").unwrap();
     site.patch("Secret/login", json!({"data": login["data"]}));
     let ironic = site.create("Ironic/ironic", json!({"metadata": {"finalizers": ["ironic.metal3.io"]}, "spec": spec}));
+    let workload = made.iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let version = &workload["metadata"]["labels"][VERSION];
     let ready = json!({"type": "Ready", "status": "True", "reason": "DeploymentAvailable", "message": "", "observedGeneration": 1,
         "lastTransitionTime": "2020-01-01T00:00:00Z"});
     site.cluster
-        .patch_status(&ironic, &json!({"status": {"conditions": [ready], "installedVersion": "38.0"}}))
+        .patch_status(&ironic, &json!({"status": {"conditions": [ready], "installedVersion": version}}))
         .unwrap();
     for object in made.iter().filter(|object| object["kind"] != "Secret") {
         let mut metadata =
@@ -80,6 +84,41 @@ fn restarts_a_pod_only_for_a_change_that_asks_for_it() {
     let pod = || ["nodeSelector", "automountServiceAccountToken"].map(|field| calm.template()["spec"][field].take());
     eventually_eq(pod, [Value::Null, json!(false)]);
     assert_eq!(calm.container("ironic")["image"], "mirror/ironic");
+}
+
+#[test]
+fn keeps_the_version_that_the_operator_chose() {
+    let cluster = lab::cluster();
+    let installation = cluster.install(&[COMPONENT]);
+    let (spec, image) = (json!({"apiCredentialsName": "login"}), "--ironic-image=mirror/ironic");
+    let first = lab::launch_for(&installation, "model").args(["--ironic-version=37.0", image]).start();
+    let model = Site::new(&cluster, &first, "model");
+    model.secret("login", json!({"username": "a", "password": "b"}));
+    model.start(spec.clone());
+    let made = ["Secret/login", "Deployment/ironic-service", "Service/ironic"].map(|id| model.get(id));
+    let older: Vec<Value> = serde_json::from_str(&json!(made).to_string().replace("\"37.0\"", "\"32.0\"")).unwrap();
+    left_behind(&Site::new(&cluster, &first, "kept"), &spec, &made);
+    left_behind(&Site::new(&cluster, &first, "retired"), &spec, &older);
+    first.stop();
+
+    let server = installation.launch(BINARY).args([image]).start();
+    installation.register_webhooks();
+    let [kept, retired] = ["kept", "retired"].map(|name| Site::new(&cluster, &server, name));
+    retired.expect_failure(
+        "left as it runs, because version 32.0 is not supported; set spec.version to upgrade it; \
+         supported versions are 35.0, 37.0, 38.0, latest",
+    );
+    eventually_eq(|| kept.ironic()["status"]["requestedVersion"].take(), "37.0");
+    kept.expect(READY);
+    assert!(!is_restarted(&cluster, &kept) && !is_restarted(&cluster, &retired));
+
+    let version = |site: &Site| site.template()["metadata"]["labels"][VERSION].take();
+    kept.change(json!({"deployRamdisk": {"sshKey": "key"}}));
+    assert_eq!((kept.variable("IRONIC_RAMDISK_SSH_KEY"), version(&kept)), (json!("key"), json!("37.0")));
+    kept.delete("Deployment/ironic-service");
+    assert_eq!(version(&kept), "37.0");
+    retired.change(json!({"version": "35.0"}));
+    assert_eq!(version(&retired), "35.0");
 }
 
 #[test]

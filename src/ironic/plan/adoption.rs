@@ -7,13 +7,18 @@
 use serde_json::{Value, json};
 
 use super::{
-    Pass, Planned, metadata,
+    Pass, Planned, Versions, fail, metadata,
     objects::{fingerprint, last_applied},
     status::ready_condition,
 };
 use crate::{
     cluster::Kind,
-    ironic::render::{VERSION_LABEL, Wanted, digest_in, is_digest_annotation, items, named},
+    ironic::{
+        api::Spec,
+        render::{VERSION_LABEL, Wanted, digest_in, is_digest_annotation, items, named},
+        settings::Policy,
+        version::Release,
+    },
 };
 
 const PREFIX: &str = "portcullis/adopted";
@@ -24,7 +29,9 @@ impl<'a> Pass<'a> {
     /// Must come before our first write to status, which erases the operator's word on how far it got.
     pub(super) fn note_adoption(&self, workloads: &[(Kind, String)]) -> Planned {
         for (kind, name) in workloads {
-            let is_foreign = self.get(*kind, name)?.is_some_and(|live| last_applied(live).is_none());
+            let is_foreign = self
+                .get(*kind, name)?
+                .is_some_and(|live| last_applied(live).is_none() || metadata(live).controller().is_none());
             if is_foreign && !self.metadata.annotations.contains_key(GENERATION) {
                 let observed = ready_condition(self.object).and_then(|ready| ready.observed_generation);
                 return self
@@ -32,6 +39,29 @@ impl<'a> Pass<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Each release of the operator has its own default version. So unless one is named, an adopted Ironic keeps what
+    /// it runs: the installed version, or the next one if its pods have already moved on.
+    pub(super) fn policy_keeping_version(
+        &self,
+        spec: &Spec,
+        running: Option<&Value>,
+        versions: &Versions,
+    ) -> Planned<Policy> {
+        let policy = self.settings.policy;
+        let is_kept =
+            spec.version.is_empty() && !policy.names_a_version && self.metadata.annotations.contains_key(GENERATION);
+        let label = running.and_then(|live| live["spec"]["template"]["metadata"]["labels"][VERSION_LABEL].as_str());
+        let version = label.or(versions.installed.as_deref()).or(versions.requested.as_deref());
+        match version.filter(|_| is_kept).map(|version| Release::find(version, !spec.database_name.is_empty())) {
+            None => Ok(policy),
+            Some(Ok(default_release)) => Ok(Policy { default_release, ..policy }),
+            Some(Err(problem)) => {
+                let fix = format!("set spec.version to upgrade it; {}", Release::choices());
+                fail(Some("VersionError"), format!("left as it runs, because {problem}; {fix}"))
+            }
+        }
     }
 
     /// Like [`Self::apply`], for a Deployment or a DaemonSet. The operator may have chosen `other_image` where we would not.

@@ -32,14 +32,15 @@ pub fn plan(pass: &Pass, versions: &mut Versions) -> Planned {
     pass.note_adoption(&[(DEPLOYMENT, name.clone()), (DAEMON_SET, name.clone()), (DEPLOYMENT, switching)])?;
     let mut spec = spec_of::<older::Spec>(group, pass.object)?;
     spec.networking.dhcp.iter_mut().for_each(rules::defaults::fill_range);
-    let release = pass.settings.policy.release(&spec);
+    let running = pass.ours_or_orphan(DEPLOYMENT, &name)?.or(pass.ours_or_orphan(DAEMON_SET, &name)?);
+    let policy = pass.policy_keeping_version(&spec, running, versions)?;
+    let release = policy.release(&spec);
     if let Ok(release) = release {
         request(&spec, release.version, versions)?;
     }
-    refuse(&rules::judge(group, pass.name(), &spec, &pass.settings.policy))?;
+    refuse(&rules::judge(group, pass.name(), &spec, &policy))?;
     let release = release.or_else(|problem| fail(None, problem))?;
 
-    let running = pass.ours_or_orphan(DEPLOYMENT, &name)?.or(pass.ours_or_orphan(DAEMON_SET, &name)?);
     if spec.api_credentials_name.is_empty() {
         pass.generate_credentials(running)?;
     }
