@@ -49,8 +49,9 @@ fn restarts_a_pod_only_for_a_change_that_asks_for_it() {
     model.start(spec.clone());
     let made = ["Secret/login", "Deployment/ironic-service", "Service/ironic"].map(|id| model.get(id));
 
-    let names = ["calm", "edited", "edited-harmlessly", "new-password", "retired"];
-    let [_, edited, harmless, new_password, retired] = names.map(|name| {
+    let names =
+        ["calm", "edited", "edited-harmlessly", "new-password", "retired", "pending", "pending-removal", "unready"];
+    let [_, edited, harmless, new_password, retired, pending, removal, unready] = names.map(|name| {
         let site = Site::new(&cluster, &first, name);
         left_behind(&site, &spec, &made);
         site
@@ -60,13 +61,27 @@ fn restarts_a_pod_only_for_a_change_that_asks_for_it() {
     harmless.patch("Ironic/ironic", json!({"spec": {"inspection": {}}}));
     new_password.patch("Secret/login", json!({"stringData": {"password": "c"}}));
     retired.patch("Ironic/ironic", json!({"spec": {"version": "32.0"}}));
+    // The operator saw these generations, but had not got as far as the workload.
+    for (site, edit) in [
+        (pending, json!({"deployRamdisk": {"sshKey": "key"}})),
+        (removal, json!({"deployRamdisk": {"disableDownloader": true}})),
+        (unready, json!({})),
+    ] {
+        let mut ironic = site.patch("Ironic/ironic", json!({"spec": edit}));
+        let stamp = json!({"status": "False", "reason": "DeploymentFailed", "observedGeneration": ironic["metadata"]["generation"]});
+        let condition = merged(ironic["status"]["conditions"][0].take(), stamp);
+        cluster.patch_status(&ironic, &json!({"status": {"conditions": [condition]}})).unwrap();
+    }
     first.stop();
 
     // The operator ignored this flag for a spec that names its version.
     let server = installation.launch(BINARY).args(["--ironic-version=38.0", "--ironic-image=mirror/ironic"]).start();
     installation.register_webhooks();
     let sites = names.map(|name| Site::new(&cluster, &server, name));
-    let [calm, edited, _, new_password, retired] = &sites;
+    let [calm, edited, _, new_password, retired, pending, removal, unready] = &sites;
+    pending.expect(ROLLING);
+    removal.expect(ROLLING);
+    unready.expect(READY);
     calm.expect(READY);
     edited.expect(ROLLING);
     new_password.expect(ROLLING);
@@ -74,7 +89,10 @@ fn restarts_a_pod_only_for_a_change_that_asks_for_it() {
         .expect_failure("spec.version: version 32.0 is not supported; supported versions are 35.0, 37.0, 38.0, latest");
     retired.expect_event("Warning VersionError");
     calm.assert_settled();
-    assert_eq!(sites.each_ref().map(|site| is_restarted(&cluster, site)), [false, true, false, true, false]);
+    assert_eq!(
+        sites.each_ref().map(|site| is_restarted(&cluster, site)),
+        [false, true, false, true, false, true, true, false]
+    );
     retired.delete("Ironic/ironic");
     retired.await_gone("Ironic/ironic");
 

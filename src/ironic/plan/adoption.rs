@@ -7,7 +7,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    Pass, Planned, Versions, fail, metadata,
+    Pass, Planned, Versions, fail,
+    likeness::{covers, has_all},
+    metadata,
     objects::{fingerprint, last_applied},
     status::ready_condition,
 };
@@ -22,7 +24,7 @@ use crate::{
 };
 
 const PREFIX: &str = "portcullis/adopted";
-/// The last generation that the operator acted on.
+/// The last generation that the operator is known to have rolled out, or 0.
 const GENERATION: &str = "portcullis/adopted-generation";
 
 impl<'a> Pass<'a> {
@@ -33,9 +35,10 @@ impl<'a> Pass<'a> {
                 .get(*kind, name)?
                 .is_some_and(|live| last_applied(live).is_none() || metadata(live).controller().is_none());
             if is_foreign && !self.metadata.annotations.contains_key(GENERATION) {
-                let observed = ready_condition(self.object).and_then(|ready| ready.observed_generation);
-                return self
-                    .annotate(GENERATION, &observed.unwrap_or(i64::MAX).min(self.metadata.generation).to_string());
+                // The operator also stamps a generation that it has refused, or has yet to roll out.
+                let ready = ready_condition(self.object).filter(|ready| ready.holds());
+                let rolled_out = ready.map_or(0, |ready| ready.observed_generation.unwrap_or(i64::MAX));
+                return self.annotate(GENERATION, &rolled_out.min(self.metadata.generation).to_string());
             }
         }
         Ok(())
@@ -118,28 +121,4 @@ fn is_outdated(theirs: &Value, ours: &Value, other_image: Option<&str>) -> bool 
         })
     });
     has_other_version || has_other_secret || has_other_volume || has_other_image
-}
-
-/// Whether their template says all that ours does. Digests and images are left to [`is_outdated`].
-fn has_all(theirs: &Value, ours: &Value) -> bool {
-    let mut ours = ours.clone();
-    json_patch::merge(&mut ours, &json!({"spec": {"automountServiceAccountToken": null}}));
-    if let Some(Value::Object(annotations)) = ours.pointer_mut("/metadata/annotations") {
-        annotations.retain(|key, _| !is_digest_annotation(key));
-    }
-    for container in ours["spec"]["containers"].as_array_mut().into_iter().flatten() {
-        json_patch::merge(container, &json!({"image": null}));
-    }
-    covers(theirs, &ours) && theirs["spec"]["nodeSelector"] == ours["spec"]["nodeSelector"]
-}
-
-/// Equal, except that `live` may have more fields.
-fn covers(live: &Value, wanted: &Value) -> bool {
-    match wanted {
-        Value::Object(fields) => fields.iter().all(|(name, field)| covers(&live[name], field)),
-        Value::Array(list) => {
-            list.len() == items(live).len() && items(live).iter().zip(list).all(|(a, b)| covers(a, b))
-        }
-        scalar => live == scalar,
-    }
 }

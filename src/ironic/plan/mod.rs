@@ -6,6 +6,7 @@
 mod adoption;
 mod database;
 mod ironic;
+mod likeness;
 mod objects;
 mod rollout;
 mod secrets;

@@ -208,6 +208,8 @@ fn adopt(cluster: &Cluster, installation: &Installation, case: &Case) {
     status["conditions"][0]["observedGeneration"] = 1.into();
     let mut uids = BTreeMap::new();
     let mut objects = vec![merged(case.file("stored"), json!({"status": status}))];
+    // The harder case: the operator's word cannot be taken, so the templates are compared.
+    objects[0]["status"]["conditions"][0]["status"] = "False".into();
     objects.extend_from_slice(items(&case.file("objects")));
     objects.sort_by_key(|object| !text(&object["kind"]).starts_with("Ironic"));
     let mut workloads = Vec::new();
