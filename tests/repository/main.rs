@@ -1,5 +1,6 @@
 //! What must hold of the repository itself.
 #![cfg(test)]
 
+mod docs;
 mod imports;
 mod webhook_manifests;

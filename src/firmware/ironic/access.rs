@@ -41,8 +41,7 @@ impl Source {
     /// `None` if no Ironic is configured.
     pub fn from_environment(context: &Context) -> anyhow::Result<Option<Self>> {
         if let Some(name) = variable("IRONIC_NAME") {
-            let namespace =
-                variable("IRONIC_NAMESPACE").or(context.namespace.clone()).or(context.own_namespace.clone());
+            let namespace = variable("IRONIC_NAMESPACE").or(context.own_namespace.clone());
             let key = Key::new(namespace.context("outside a pod, IRONIC_NAME needs IRONIC_NAMESPACE")?, name);
             return Ok(Some(Self::Resource(context.world.cluster()?, key)));
         }
