@@ -8,7 +8,7 @@ use clap_complete::Shell;
 pub fn command() -> Command {
     Command::new("completions")
         .about("Print a shell's completion script")
-        .arg(Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell)))
+        .arg(Arg::new("shell").help("The shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell)))
 }
 
 pub async fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {

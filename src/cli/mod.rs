@@ -37,7 +37,7 @@ pub fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(serve_flags::command())
-        .subcommand(crate::firmware::CheckFlags::augment_args(check::command()))
+        .subcommand(check::command(crate::firmware::CheckFlags::augment_args))
         .subcommands([settings::command(), fleet::command(), schema::command(), completions::command()])
 }
 

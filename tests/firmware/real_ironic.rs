@@ -93,7 +93,10 @@ fn conformance_every_real_machine_gets_upstreams_objects() {
         assert_eq!(schema["spec"]["schema"].as_object().unwrap().len(), expected[name]["schema_entries"], "{name}");
         assert_eq!(schema["metadata"]["ownerReferences"][0]["uid"], host.settings["metadata"]["uid"]);
         if expected[name]["produced_by_running_operator"] != true {
-            assert_eq!(schema["spec"]["schema"]["SgxEpoch0"]["upper_bound"], i64::MAX);
+            // Our patches must carry that bound too.
+            cluster.patch(&schema, &json!({"spec": {"schema": {"SgxEpoch0": null}}})).unwrap();
+            let bound = || cluster.get(&schema).unwrap()["spec"]["schema"]["SgxEpoch0"]["upper_bound"].take();
+            harness::eventually_eq(bound, i64::MAX);
             continue;
         }
         assert_eq!(
