@@ -5,6 +5,7 @@
 pub mod certificates;
 pub mod cli;
 pub mod cluster;
+pub mod digest;
 pub mod documents;
 pub mod family;
 pub mod firmware;

@@ -5,7 +5,6 @@ use std::{collections::HashMap, sync::Arc};
 use anyhow::ensure;
 use async_trait::async_trait;
 use prometheus::{DEFAULT_BUCKETS, Histogram, IntGaugeVec};
-use serde_json::json;
 use tracing::{info, warn};
 
 use super::{
@@ -14,7 +13,10 @@ use super::{
     wanted::{self, Common},
 };
 use crate::{
-    cluster::{Api, ApiError, Cache, Event, Events, Index, Key, Kind, Next, Queue, Stored, Watch, while_synced},
+    cluster::{
+        Api, ApiError, Cache, Event, Events, Index, Key, Kind, Next, Queue, Stored, Watch, finalizer_patch,
+        while_synced,
+    },
     family::{Context, Controller},
     names::is_dns_label,
     telemetry::Metrics,
@@ -146,7 +148,7 @@ impl Certificates {
             info!(cluster = %cluster.key, request = request.key.name, "deleted a request");
         }
         if let Some(finalizers) = finalizers {
-            scope.clusters.patch(api, cluster, json!({"metadata": {"finalizers": finalizers}})).await?;
+            scope.clusters.patch(api, cluster, finalizer_patch(&finalizers)).await?;
         }
         match status {
             Some(status) => scope.clusters.patch_status(api, cluster, status).await,

@@ -35,7 +35,8 @@ pub const FAMILY: Family = Family {
         Webhook {
             switch: "certificates",
             route: Route {
-                match_conditions: &[CHANGES_SPEC],
+                // The issuer's finalizer comes and goes without us.
+                match_conditions: &[MatchCondition::CHANGES_SPEC],
                 ..Route::new(Phase::Validate, api::REQUEST, &["v1alpha1"])
             },
             build: |_| Ok(Box::new(admission::RequestWebhook)),
@@ -64,7 +65,3 @@ oldObject.metadata.?labels[?'api.openshift.com/managed'].orValue('') != 'true' |
 ['certificateBundles', 'controlPlaneConfig', 'ingress', 'clusterName', 'baseDomain', 'platform'].exists(field,
   object.?spec[?field] != oldObject.?spec[?field])",
 };
-
-/// The issuer's finalizer comes and goes without us.
-const CHANGES_SPEC: MatchCondition =
-    MatchCondition { name: "changes-spec", expression: "oldObject == null || object.?spec != oldObject.?spec" };

@@ -17,7 +17,7 @@ use crate::{
     text::{json_fault, printable, shortened},
 };
 
-const FIELD_MANAGER: &str = "portcullis";
+pub const FIELD_MANAGER: &str = "portcullis";
 /// Above the 10 s that a webhook on the way may take.
 const DEADLINE: Duration = Duration::from_secs(15);
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);

@@ -20,6 +20,9 @@ pub struct Kind {
 
 impl Kind {
     pub const CONFIG_MAP: Self = Self::new("", "v1", "ConfigMap", "configmaps");
+    pub const CRD: Self =
+        Self::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions")
+            .cluster_scoped();
     pub const NODE: Self = Self::new("", "v1", "Node", "nodes").cluster_scoped();
     pub const SECRET: Self = Self::new("", "v1", "Secret", "secrets");
     pub const LEASE: Self = Self::new("coordination.k8s.io", "v1", "Lease", "leases");

@@ -1,16 +1,12 @@
 //! The fields of machines and records that we read or write.
 
-use std::{
-    borrow::Cow,
-    fmt,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde::{Deserialize, Deserializer};
 
 use crate::{
     cluster::{Kind, MetadataWith},
+    digest::digest,
     json::{SortedMap, Text, null_as_default},
     names::{is_dns_subdomain, is_label_value},
     text::excerpt,
@@ -148,12 +144,6 @@ impl Machine {
 
 fn line_start(key: &str) -> String {
     format!("{:016x}", digest(key))
-}
-
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 impl<'de> Deserialize<'de> for Machine {

@@ -27,7 +27,8 @@ pub const FAMILY: Family = Family {
         switch: "nodes",
         route: Route {
             advises_on: &[Operation::Delete],
-            match_conditions: &[CHANGES_SPEC],
+            // Labels and finalizers can be written while portcullis is down.
+            match_conditions: &[MatchCondition::CHANGES_SPEC],
             ..Route::new(Phase::Validate, api::RECORD, &["v1"])
         },
         build: admission::build,
@@ -35,7 +36,3 @@ pub const FAMILY: Family = Family {
     converters: &[],
     controller: Some(ControllerEntry { lease: "portcullis-nodes", build: controller::build }),
 };
-
-/// Labels and finalizers can be written while portcullis is down.
-const CHANGES_SPEC: MatchCondition =
-    MatchCondition { name: "changes-spec", expression: "oldObject == null || object.?spec != oldObject.?spec" };

@@ -1,11 +1,9 @@
 //! What a rule has to say about an object.
 
-use std::{
-    fmt,
-    hash::{DefaultHasher, Hash, Hasher},
-};
+use std::{fmt, hash::Hash};
 
 use super::Field;
+use crate::digest::digest;
 
 /// The most denials that one answer lists. The rest are counted.
 pub const MOST_FINDINGS: usize = 100;
@@ -65,12 +63,6 @@ impl Finding {
     pub fn message(&self) -> String {
         if self.fix.is_empty() { self.problem.clone() } else { format!("{}; {}", self.problem, self.fix) }
     }
-}
-
-fn digest(value: &impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
 }
 
 impl fmt::Display for Finding {

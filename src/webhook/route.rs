@@ -16,6 +16,11 @@ pub struct MatchCondition {
     pub expression: &'static str,
 }
 
+impl MatchCondition {
+    pub const CHANGES_SPEC: Self =
+        Self { name: "changes-spec", expression: "oldObject == null || object.?spec != oldObject.?spec" };
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Route {
     pub phase: Phase,

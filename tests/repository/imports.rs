@@ -6,7 +6,7 @@ use portcullis::cli::FAMILIES;
 
 /// Lowest first. A module may use those of earlier rows only. The families stand in one row above these, and `cli` above all.
 const SHARED: &[&[&str]] = &[
-    &["json", "names", "tasks", "text"],
+    &["digest", "json", "names", "tasks", "text"],
     &["documents", "telemetry"],
     &["cluster"],
     &["server", "webhook"],

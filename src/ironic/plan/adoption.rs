@@ -17,10 +17,11 @@ use crate::{
     cluster::Kind,
     ironic::{
         api::Spec,
-        render::{VERSION_LABEL, Wanted, digest_in, is_digest_annotation, items, named},
+        render::{VERSION_LABEL, Wanted, digest_in, is_digest_annotation, named},
         settings::Policy,
         version::Release,
     },
+    json::items,
 };
 
 const PREFIX: &str = "portcullis/adopted";

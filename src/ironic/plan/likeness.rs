@@ -4,9 +4,12 @@ use std::net::Ipv4Addr;
 
 use serde_json::{Map, Value, json};
 
-use crate::ironic::{
-    api::Networking,
-    render::{IRONIC_LABEL, VERSION_LABEL, is_digest_annotation, items},
+use crate::{
+    ironic::{
+        api::Networking,
+        render::{IRONIC_LABEL, VERSION_LABEL, is_digest_annotation},
+    },
+    json::items,
 };
 
 /// These tell the age of whoever wrote the template. What they say of the spec, other variables say too.

@@ -15,7 +15,7 @@ mod status;
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use self::{
     secrets::{Hashed, WATCHED_LABEL},
@@ -27,7 +27,7 @@ use super::{
     settings::Settings,
 };
 use crate::{
-    cluster::{Event, Key, Kind, Metadata, OwnerReference, Write},
+    cluster::{Event, Key, Kind, Metadata, OwnerReference, Write, finalizer_patch},
     text::json_fault,
 };
 
@@ -181,7 +181,7 @@ impl<'a> Pass<'a> {
 
     fn hold_finalizer(&self, held: bool) -> Planned {
         let finalizers = self.metadata.finalizers_with(FINALIZER, held);
-        finalizers.map_or(Ok(()), |finalizers| self.patch_subject(json!({"metadata": {"finalizers": finalizers}})))
+        finalizers.map_or(Ok(()), |finalizers| self.patch_subject(finalizer_patch(&finalizers)))
     }
 
     fn as_controller(&self) -> OwnerReference {

@@ -7,18 +7,18 @@ use serde_json::{Value, json};
 
 use super::{Pass, Planned, Step, fail, metadata, take};
 use crate::{
-    cluster::{Kind, OwnerReference, Write},
+    cluster::{FIELD_MANAGER, Kind, OwnerReference, Write},
     ironic::{
         api::Verbatim,
         credentials::fnv,
-        render::{IRONIC_LABEL, Labels, Wanted, is_empty, items},
+        render::{IRONIC_LABEL, Labels, Wanted, is_empty},
     },
+    json::items,
     text::excerpt,
 };
 
 /// Holds the fingerprint of what we last applied. An object without it was made by the operator.
 const APPLIED: &str = "portcullis/applied";
-const MANAGER: &str = "portcullis";
 
 pub fn fingerprint(value: &Value) -> String {
     fnv([value.to_string().as_bytes()])
@@ -97,7 +97,7 @@ impl<'a> Pass<'a> {
         let (target, mut body) = ((wanted.kind, wanted.name.clone()), self.configuration(wanted));
         if let Some(live) = self.claim(wanted)? {
             let mut managers = items(&live["metadata"]["managedFields"]).iter();
-            let ours = managers.find(|entry| entry["manager"] == MANAGER && entry["operation"] == "Apply");
+            let ours = managers.find(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply");
             let is_intact = ours.is_some_and(|entry| holds_all(&entry["fieldsV1"], &body));
             if (is_intact && last_applied(live) == last_applied(&body)) || self.seen.applied.contains(&target) {
                 return Ok(live);
@@ -131,10 +131,11 @@ pub fn delete<T>(kind: Kind, live: &Value) -> Planned<T> {
 /// Makes the fields of whoever created the object ours. Otherwise nothing that the operator set could be removed.
 fn inherited_managers(live: &Value) -> Option<Vec<Value>> {
     let mut managers = items(&live["metadata"]["managedFields"]).to_vec();
-    let wrote_spec = |entry: &&mut Value| entry["manager"] != MANAGER && entry["fieldsV1"].get("f:spec").is_some();
+    let wrote_spec =
+        |entry: &&mut Value| entry["manager"] != FIELD_MANAGER && entry["fieldsV1"].get("f:spec").is_some();
     let set_no_owner = |entry: &&mut Value| entry["fieldsV1"]["f:metadata"].get("f:ownerReferences").is_none();
     let creator = managers.iter_mut().filter(wrote_spec).min_by_key(set_no_owner)?;
-    json_patch::merge(creator, &json!({"manager": MANAGER, "operation": "Apply"}));
+    json_patch::merge(creator, &json!({"manager": FIELD_MANAGER, "operation": "Apply"}));
     Some(managers)
 }
 

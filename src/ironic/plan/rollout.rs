@@ -7,10 +7,16 @@ use super::{
     objects::{delete, last_applied},
     wait,
 };
-use crate::ironic::render::{DAEMON_SET, JOB, Wanted, items, jobs::Phase, named};
+use crate::{
+    cluster::condition_in,
+    {
+        ironic::render::{DAEMON_SET, JOB, Wanted, jobs::Phase, named},
+        json::items,
+    },
+};
 
 fn condition<'v>(object: &'v Value, r#type: &str) -> &'v Value {
-    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == r#type).unwrap_or(&Value::Null)
+    condition_in(&object["status"], r#type).unwrap_or(&Value::Null)
 }
 
 fn holds(object: &Value, r#type: &str) -> bool {

@@ -20,7 +20,10 @@ use super::{
     settings::Settings,
     version::Release,
 };
-use crate::cluster::{Key, Kind};
+use crate::{
+    cluster::{Key, Kind},
+    json::items,
+};
 
 pub const DAEMON_SET: Kind = Kind::new("apps", "v1", "DaemonSet", "daemonsets");
 pub const DEPLOYMENT: Kind = Kind::new("apps", "v1", "Deployment", "deployments");
@@ -109,11 +112,6 @@ pub fn digest_in<'v>(template: &'v Value, annotation: &str) -> Option<&'v str> {
 
 pub fn labels<const N: usize>(entries: [(&str, &str); N]) -> Labels {
     entries.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
-}
-
-/// The items of a list that may be absent.
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn named<'v>(list: &'v Value, name: &Value) -> Option<&'v Value> {

@@ -4,8 +4,11 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Labels, is_empty, items, pod::timed};
-use crate::ironic::api::{Overrides, Spec, Verbatim};
+use super::{Labels, is_empty, pod::timed};
+use crate::{
+    ironic::api::{Overrides, Spec, Verbatim},
+    json::items,
+};
 
 /// The built-in keys win: selectors and restarts depend on them.
 pub fn labels(spec: &Spec, built_in: Labels) -> Labels {

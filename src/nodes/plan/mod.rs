@@ -13,7 +13,7 @@ use super::{
     fleet::{Fleet, Name},
 };
 use crate::{
-    cluster::Event,
+    cluster::{Event, finalizer_patch},
     text::{excerpt, quoted},
 };
 
@@ -46,7 +46,7 @@ pub fn for_machine(fleet: &Fleet, name: &str, uid: &str) -> MachinePlan {
 }
 
 pub fn for_record(fleet: &Fleet, record: &Record) -> RecordPlan {
-    let patch = record.due_finalizers.as_ref().map(|finalizers| json!({"metadata": {"finalizers": finalizers}}));
+    let patch = record.due_finalizers.as_deref().map(finalizer_patch);
     if !record.is_terminating {
         return RecordPlan { releases: Vec::new(), patch };
     }

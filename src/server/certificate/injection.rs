@@ -11,7 +11,6 @@ const ADMISSION: &str = "admissionregistration.k8s.io";
 const MUTATING: Kind = Kind::new(ADMISSION, "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 const VALIDATING: Kind =
     Kind::new(ADMISSION, "v1", "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
-const CRD: Kind = Kind::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions");
 
 /// An object that may tell the API server to call us.
 #[derive(PartialEq)]
@@ -30,7 +29,7 @@ impl Target {
     }
 
     pub fn conversion(crd: &str) -> Self {
-        Self::new(CRD, crd)
+        Self::new(Kind::CRD, crd)
     }
 
     fn new(kind: Kind, name: &str) -> Self {

@@ -29,8 +29,6 @@ use crate::{
 
 /// The name of the one HyperConverged that counts, and its usual namespace.
 const NAME: &str = "kubevirt-hyperconverged";
-const DEFINITION: Kind =
-    Kind::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions").cluster_scoped();
 const OPENSHIFT_CONFIG: Kind = Kind::new("config.openshift.io", "v1", "APIServer", "apiservers").cluster_scoped();
 
 pub fn build(context: &Context) -> anyhow::Result<Box<dyn Controller>> {
@@ -91,7 +89,7 @@ impl Controller for Operator {
     async fn run(&self) {
         let changed = Arc::new(Notify::new());
         let definitions = [(HYPERCONVERGED, HYPERCONVERGED_VERSIONS), (SSP, SSP_VERSIONS)].map(|(kind, versions)| {
-            let cache = self.context.world.cache::<Definition>(Watch::all(DEFINITION).named(&kind.to_string()));
+            let cache = self.context.world.cache::<Definition>(Watch::all(Kind::CRD).named(&kind.to_string()));
             let changed = Arc::downgrade(&changed);
             cache.follow(move |_, _| changed.upgrade().map(|changed| changed.notify_one()).is_some());
             (kind, versions, cache)

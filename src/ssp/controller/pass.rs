@@ -8,7 +8,7 @@ use tracing::{info, warn};
 
 use super::{Operator, Served, Work};
 use crate::{
-    cluster::{ApiError, Cache, Event, Key, Next, Stored, Write},
+    cluster::{ApiError, Cache, Event, Key, Next, Stored, Write, finalizer_patch},
     ssp::{
         api::SSP,
         derive::{self, Architectures, Facts, HyperConverged, Obstacle},
@@ -152,7 +152,7 @@ impl Work<'_> {
     /// Returns whether that took a write.
     async fn hold_finalizer(&self, stored: &Stored<HyperConverged>, held: bool) -> Result<bool, ApiError> {
         let Some(finalizers) = stored.metadata.finalizers_with(FINALIZER, held) else { return Ok(false) };
-        self.hyperconvergeds.patch(&self.operator.api, stored, json!({"metadata": {"finalizers": finalizers}})).await?;
+        self.hyperconvergeds.patch(&self.operator.api, stored, finalizer_patch(&finalizers)).await?;
         Ok(true)
     }
 

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::{cluster::Condition, text::shortened};
+use crate::{
+    cluster::{Condition, condition_in},
+    text::shortened,
+};
 
 pub const COMPLETE: &str = "ReconcileComplete";
 pub const TAINTED: &str = "TaintedConfiguration";
@@ -17,13 +20,9 @@ const HEALTHY: [(&str, bool); 5] =
 /// Well inside the schema's limit on a message.
 const LONGEST_MESSAGE: usize = 8192;
 
-fn reported<'s>(ssp_status: &'s Value, r#type: &str) -> Option<&'s Value> {
-    ssp_status["conditions"].as_array()?.iter().find(|condition| condition["type"] == r#type)
-}
-
 /// Whether the SSP says, rather than just fails to deny, that all is well.
 pub fn is_ready(ssp_status: &Value) -> bool {
-    let says = |r#type, status| reported(ssp_status, r#type).is_some_and(|condition| condition["status"] == status);
+    let says = |r#type, status| condition_in(ssp_status, r#type).is_some_and(|condition| condition["status"] == status);
     says(AVAILABLE, "True") && says(PROGRESSING, "False") && says(DEGRADED, "False")
 }
 
@@ -41,7 +40,7 @@ pub fn of(ssp_status: &Value, upgrade: Option<&str>, generation: i64) -> Vec<Con
         }
     };
     let said = |r#type, is_bad: fn(&Value) -> bool| {
-        let condition = reported(ssp_status, r#type).filter(|condition| is_bad(&condition["status"]))?;
+        let condition = condition_in(ssp_status, r#type).filter(|condition| is_bad(&condition["status"]))?;
         Some(condition["message"].as_str().unwrap_or_default())
     };
     if let Some(why) = said(DEGRADED, |status| status == "True") {
@@ -50,7 +49,7 @@ pub fn of(ssp_status: &Value, upgrade: Option<&str>, generation: i64) -> Vec<Con
     }
     if ssp_status["conditions"].as_array().is_none_or(Vec::is_empty) {
         spoil(&[AVAILABLE, PROGRESSING, UPGRADEABLE], "SSPConditions", "SSP resource has no conditions");
-    } else if reported(ssp_status, AVAILABLE).is_none() {
+    } else if condition_in(ssp_status, AVAILABLE).is_none() {
         spoil(&[AVAILABLE], "SSPNotAvailable", r#"missing "Available" condition"#);
     }
     if let Some(why) = said(AVAILABLE, |status| status != "True") {

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     cluster::Condition,
+    json::items,
     ssp::{
         api::{PATCH_ANNOTATION, SSP},
         derive::{Architectures, HyperConverged, Listed, present},
@@ -40,10 +41,6 @@ pub struct Status<'s> {
 pub fn recorded_version(hyperconverged: &HyperConverged) -> Option<&str> {
     let entry = items(&hyperconverged.status["versions"]).iter().find(|entry| entry["name"] == OPERATOR)?;
     entry["version"].as_str().filter(|version| !version.is_empty())
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 impl<'s> Status<'s> {

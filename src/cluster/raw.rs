@@ -1,0 +1,15 @@
+//! The parts that objects of every kind share, as plain JSON.
+
+use serde_json::{Value, json};
+
+use crate::json::items;
+
+/// Unlike [`super::Condition`], this asks nothing of the other conditions or fields.
+pub fn condition_in<'v>(status: &'v Value, r#type: &str) -> Option<&'v Value> {
+    items(&status["conditions"]).iter().find(|condition| condition["type"] == r#type)
+}
+
+/// A merge patch replaces the whole list, so send it guarded by a resourceVersion.
+pub fn finalizer_patch(finalizers: &[String]) -> Value {
+    json!({"metadata": {"finalizers": finalizers}})
+}
