@@ -1,6 +1,7 @@
 """conda_install.py CACHE PREFIX SPEC...: install conda-forge packages on a machine that has no conda."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -18,3 +19,5 @@ async def main(cache: Path, prefix: Path, specs: list[str]) -> None:
 
 
 asyncio.run(main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+# rattler's native threads can crash the interpreter while it shuts down.
+os._exit(0)
