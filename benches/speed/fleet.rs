@@ -174,6 +174,8 @@ impl Fleet {
         let (cluster, ironic) = (self.create(data), Replay::start(recorded_ironic(data)));
         let server = start(&cluster, &ironic);
         let began = Instant::now();
+        // Scraping costs it CPU, so that waits for the end.
+        self.wait(|| ironic.requests("/bios"));
         self.await_read(&server);
         let time = began.elapsed();
         // The last batch of owners is part of the cost.

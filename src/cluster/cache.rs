@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tracing::warn;
 
 use super::{Key, Kind, Reply};
-use crate::text::json_fault;
+use crate::{json::seek, text::json_fault};
 
 /// A view of an object that is worth keeping. Followers hear only of changes that make it compare unequal.
 pub trait Cached: DeserializeOwned + PartialEq + Send + Sync + 'static {}
@@ -53,11 +53,7 @@ pub(super) struct Identity {
 
 impl Identity {
     pub fn of(json: &[u8]) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Head {
-            metadata: Identity,
-        }
-        serde_json::from_slice(json).map(|head: Head| head.metadata)
+        seek(json, &["metadata"]).ok_or_else(|| serde::de::Error::custom("it has no readable metadata"))
     }
 
     pub fn key(&self) -> Key {

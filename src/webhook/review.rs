@@ -1,17 +1,14 @@
 //! The AdmissionReview envelope, read in one pass together with the objects inside it.
 
-use std::{fmt, sync::OnceLock};
+use std::sync::OnceLock;
 
 use async_trait::async_trait;
-use serde::{
-    Deserialize, Serialize,
-    de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor},
-};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{Field, Finding, Patch, Step};
 use crate::{
     cluster::{Kind, Unavailable},
-    json::{Object, Text},
+    json::{Object, Text, seek},
     text::{excerpt, json_fault, quoted},
 };
 
@@ -231,43 +228,5 @@ fn step(segment: &serde_path_to_error::Segment) -> Option<Step> {
 
 /// `request.uid`, if the bytes are readable up to there. Without it the API server discards an answer.
 pub(super) fn salvage_uid(json: &[u8]) -> String {
-    let mut uid = String::new();
-    // An error after the uid is expected.
-    let _ = Seek { path: &["request", "uid"], found: &mut uid }
-        .deserialize(&mut serde_json::Deserializer::from_slice(json));
-    if uid.len() <= LONGEST_UID { uid } else { String::new() }
-}
-
-struct Seek<'s> {
-    path: &'static [&'static str],
-    found: &'s mut String,
-}
-
-impl<'de> DeserializeSeed<'de> for Seek<'_> {
-    type Value = ();
-
-    fn deserialize<D: serde::Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        if self.path.is_empty() {
-            return String::deserialize(deserializer).map(|text| *self.found = text);
-        }
-        deserializer.deserialize_map(self)
-    }
-}
-
-impl<'de> Visitor<'de> for Seek<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a map")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(key) = map.next_key::<Text>()? {
-            if let Some((_, path)) = self.path.split_first().filter(|(wanted, _)| **wanted == &*key) {
-                return map.next_value_seed(Seek { path, found: self.found });
-            }
-            map.next_value::<IgnoredAny>()?;
-        }
-        Ok(())
-    }
+    seek::<String>(json, &["request", "uid"]).filter(|uid| uid.len() <= LONGEST_UID).unwrap_or_default()
 }

@@ -1,5 +1,7 @@
 //! Small serde adapters for reading JSON without copying it.
 
+mod seek;
+
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
 use serde::{
@@ -12,6 +14,8 @@ use serde_json::Value;
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
+
+pub use self::seek::seek;
 
 /// A string that is borrowed unless it has escapes. A bare `Cow` inside an `Option` or a map is always copied.
 #[derive(Deserialize, Serialize, Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
