@@ -1,7 +1,6 @@
 //! Runs the target that `FUZZ_TARGET` names under libFuzzer. See `tests/fuzz/run`.
 #![no_main]
 
-#[path = "../targets.rs"]
 mod targets;
 
 use std::sync::LazyLock;
