@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use harness::{Canned, Cluster, Connection, Process, Replay, Server, conformance_data, read_json};
+use harness::{Canned, Cluster, Connection, Launch, Process, Replay, Server, conformance_data, read_json};
 use serde_json::{Value, json};
 
 use crate::{
@@ -68,23 +68,30 @@ pub fn run_admission() {
     let review = std::fs::read(data.join("reviews/dell-r750-1.8.2.json")).unwrap();
     let request = [Connection::head(admission::PATH, review.len()), review].concat();
 
+    // The fill keeps every core busy. A process that runs no controller shows how much of the delay is that alone.
+    let bystander = Launch::on_objects(BINARY, &[schema]).start();
     let server = start(&cluster, &ironic);
     let p99_while = |wait: &dyn Fn()| {
-        let (mut connection, is_over) = (Connection::open(server.port, &server.trusted), AtomicBool::new(false));
+        let is_over = AtomicBool::new(false);
         // A trickle, as an API server sends; a flood would measure itself.
         let goes_on = || (std::thread::sleep(Duration::from_millis(5)), !is_over.load(Relaxed)).1;
         std::thread::scope(|scope| {
-            let sending = scope.spawn(|| repeat(&mut connection, &request, ADMITTED, goes_on));
+            let sending = [&server, &bystander].map(|target| {
+                let (mut connection, request) = (Connection::open(target.port, &target.trusted), &request);
+                scope.spawn(move || repeat(&mut connection, request, ADMITTED, goes_on))
+            });
             wait();
             is_over.store(true, Relaxed);
-            percentile(&mut sending.join().unwrap(), 99).as_secs_f64() * 1e6
+            sending.map(|thread| percentile(&mut thread.join().unwrap(), 99).as_secs_f64() * 1e6)
         })
     };
     let busy = p99_while(&|| fleet.await_read(&server));
     std::thread::sleep(Duration::from_secs(5));
     let idle = p99_while(&|| std::thread::sleep(Duration::from_secs(10)));
-    table::header("Admission p99 µs, idle | During the first fill | Ratio");
-    println!("| {idle:.0} | {busy:.0} | {:.1} |", busy / idle);
+    table::header("Process | Admission p99 µs, idle | During the first fill | Ratio");
+    for (index, name) in ["The one that fills", "A bystander"].iter().enumerate() {
+        println!("| {name} | {:.0} | {:.0} | {:.1} |", idle[index], busy[index], busy[index] / idle[index]);
+    }
 }
 
 /// Node IDs end in the host's number, which chooses its machine.
