@@ -102,6 +102,7 @@ impl<'c> Stage<'c> {
     /// Sends a `create`, `patch`, `patchStatus` or `delete`. Returns portcullis's warnings.
     pub fn send(&self, operation: &str, object: &Value, patch: &Value) -> Result<Vec<String>, Refused> {
         let (cluster, merge) = (self.cluster, "application/merge-patch+json");
+        cluster.await_cached(object);
         let (outcome, mut warnings) = match operation {
             "create" => cluster.request("POST", &cluster.collection_path(object), "application/json", object),
             "patch" => cluster.request("PATCH", &cluster.path(object), merge, patch),

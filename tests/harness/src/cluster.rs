@@ -231,6 +231,16 @@ impl Cluster {
         }
     }
 
+    /// The API server tries an update or a deletion on its cached copy first, and keeps the warnings of that try.
+    pub fn await_cached(&self, object: &Value) {
+        let Some(stored) = self.get(object) else { return };
+        let version = stored["metadata"]["resourceVersion"].as_str().unwrap();
+        let no_older = format!("{}?resourceVersion={version}", self.path(object));
+        eventually("the API server's cache", || {
+            self.request("GET", &no_older, "application/json", &Value::Null).0.ok()
+        });
+    }
+
     pub fn list(&self, like: &Value) -> Vec<Value> {
         let mut list = self.request("GET", &self.collection_path(like), "application/json", &Value::Null).0.unwrap();
         serde_json::from_value(list["items"].take()).unwrap()
