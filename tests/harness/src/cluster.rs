@@ -25,6 +25,8 @@ pub struct Cluster {
     http: Client,
     /// Plural names, and whether the kind is namespaced, by API version and kind.
     resources: Mutex<HashMap<(String, String), (String, bool)>>,
+    /// How many markers have been sent through its caches.
+    pub(crate) markers: Mutex<u32>,
     folder: TempDir,
 }
 
@@ -47,16 +49,6 @@ impl Refused {
     }
 }
 
-/// A write that someone other than the administrator attempted.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Write {
-    pub verb: String,
-    /// Such as `secrets` or `ironics/status`.
-    pub resource: String,
-    pub name: String,
-    pub code: u64,
-}
-
 impl Cluster {
     pub fn start() -> Self {
         Self::start_with(&[])
@@ -68,8 +60,8 @@ impl Cluster {
         let plane = ControlPlane::start(folder.path(), flags);
         let (port, authority, token) = (plane.port, plane.authority.clone(), plane.admin_token.clone());
         let http = http_client(&authority).build().unwrap();
-        let cluster =
-            Self { control_plane: plane.into(), port, authority, token, http, resources: Mutex::default(), folder };
+        let (resources, markers) = Default::default();
+        let cluster = Self { control_plane: plane.into(), port, authority, token, http, resources, markers, folder };
         cluster.write_kubeconfig("admin", &cluster.token, port);
         cluster.await_ready();
         cluster
@@ -85,7 +77,9 @@ impl Cluster {
         eventually("the API server", || {
             let process = &mut self.control_plane.lock().unwrap().api_server;
             assert!(process.exit_status().is_none(), "{}", process.last_words());
-            self.request("GET", "/readyz", "application/json", &Value::Null).0.ok()
+            // Readiness does not wait for the built-in namespaces.
+            let paths = ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"];
+            paths.iter().all(|path| self.request("GET", path, "application/json", &Value::Null).0.is_ok()).then_some(())
         });
     }
 
@@ -151,10 +145,14 @@ impl Cluster {
     /// Applies a file or a folder of CRDs, and waits until they are served.
     pub fn install_crds(&self, path: impl AsRef<Path>) {
         let path = path.as_ref().to_str().unwrap();
-        self.kubectl_ok(&["apply", "--server-side", "--force-conflicts", "--validate=false", "-f", path], "");
-        // kubectl gives up at once on a CRD that has no conditions yet.
-        let wait = ["wait", "--for=condition=Established", "--timeout=60s", "-f", path];
-        eventually("the CRDs to be established", || self.kubectl(&wait, "").status.success().then_some(()));
+        let apply = ["apply", "--server-side", "--force-conflicts", "--validate=false", "-oname", "-f", path];
+        let applied = self.kubectl_ok(&apply, "");
+        // Discovery is the last to learn of a CRD.
+        eventually("the CRDs to be served", || {
+            let served = String::from_utf8(self.kubectl(&["api-resources", "-oname"], "").stdout).unwrap();
+            let mut names = applied.lines().map(|line| line.split_once('/').unwrap().1);
+            names.all(|name| served.lines().any(|line| line == name)).then_some(())
+        });
     }
 
     /// One request, never retried. Returns the outcome and the warnings.
@@ -231,16 +229,6 @@ impl Cluster {
         }
     }
 
-    /// The API server tries an update or a deletion on its cached copy first, and keeps the warnings of that try.
-    pub fn await_cached(&self, object: &Value) {
-        let Some(stored) = self.get(object) else { return };
-        let version = stored["metadata"]["resourceVersion"].as_str().unwrap();
-        let no_older = format!("{}?resourceVersion={version}", self.path(object));
-        eventually("the API server's cache", || {
-            self.request("GET", &no_older, "application/json", &Value::Null).0.ok()
-        });
-    }
-
     pub fn list(&self, like: &Value) -> Vec<Value> {
         let mut list = self.request("GET", &self.collection_path(like), "application/json", &Value::Null).0.unwrap();
         serde_json::from_value(list["items"].take()).unwrap()
@@ -286,24 +274,5 @@ impl Cluster {
             .map(line)
             .map(|[r#type, reason, note]| format!("{type} {reason}: {note}"))
             .collect()
-    }
-
-    /// Every write so far that was not the administrator's, from the audit log. Leases are left out.
-    pub fn writes(&self) -> Vec<Write> {
-        let log = std::fs::read_to_string(self.folder().join("audit.log")).unwrap_or_default();
-        let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let writes = entries.map(|entry| {
-            let text = |pointer| entry.pointer(pointer).and_then(Value::as_str).unwrap_or_default().to_owned();
-            let resource = format!("{}/{}", text("/objectRef/resource"), text("/objectRef/subresource"))
-                .trim_end_matches('/')
-                .to_owned();
-            Write {
-                verb: text("/verb"),
-                resource,
-                name: text("/objectRef/name"),
-                code: entry["responseStatus"]["code"].as_u64().unwrap_or(0),
-            }
-        });
-        writes.filter(|write| write.resource != "leases").collect()
     }
 }

@@ -2,17 +2,7 @@
 
 use std::{path::Path, process::Command};
 
-use crate::{Authority, Process, free_port, tool};
-
-/// Every write by anyone but the administrator and the API server itself.
-const AUDIT_POLICY: &str = "
-apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived]
-rules:
-- {level: None, users: [admin, 'system:apiserver']}
-- {level: Metadata, verbs: [create, update, patch, delete, deletecollection]}
-";
+use crate::{Authority, Process, audit, free_port, tool};
 
 pub struct ControlPlane {
     pub port: u16,
@@ -31,7 +21,7 @@ impl ControlPlane {
         let admin_token: String =
             authority.issue().key.lines().nth(2).unwrap().matches(char::is_alphanumeric).collect();
         std::fs::write(folder.join("tokens.csv"), format!("{admin_token},admin,1,system:masters\n")).unwrap();
-        std::fs::write(folder.join("audit.yaml"), AUDIT_POLICY).unwrap();
+        std::fs::write(folder.join("audit.yaml"), audit::POLICY).unwrap();
 
         let [client, peer] = [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let mut etcd = Command::new(tool("cluster", "etcd"));

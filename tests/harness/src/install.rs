@@ -1,6 +1,6 @@
 //! The shipped manifests on a test cluster, with portcullis as a local process in place of its pods.
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -33,6 +33,7 @@ impl Cluster {
             }
             self.apply(&object).unwrap();
         }
+        self.await_rbac();
         let kubeconfig = self.kubeconfig_of(NAMESPACE, "portcullis", self.port);
         Installation { cluster: self, objects, webhook_port: free_port(), authority: Authority::default(), kubeconfig }
     }
@@ -114,22 +115,17 @@ impl Installation<'_> {
             }
             self.cluster.apply(&configuration).unwrap();
         }
-        await_admission_cache();
+        self.cluster.await_webhook_configurations();
     }
 
     pub fn unregister_webhooks(&self) {
         for configuration in self.webhook_configurations() {
             self.cluster.delete(&configuration).unwrap();
         }
-        await_admission_cache();
+        self.cluster.await_webhook_configurations();
     }
 }
 
 fn decoded(base64: &Value) -> String {
     String::from_utf8(BASE64_STANDARD.decode(base64.as_str().unwrap_or_default()).unwrap()).unwrap()
-}
-
-/// The API server learns of its webhooks through a watch, and offers no way to ask whether it has.
-fn await_admission_cache() {
-    std::thread::sleep(Duration::from_millis(700));
 }

@@ -1,5 +1,7 @@
 //! Starts the real programs that the tests and benchmarks run against, all on loopback. Every function panics on failure.
 
+mod audit;
+mod caches;
 mod cluster;
 mod connection;
 mod control_plane;
@@ -19,7 +21,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use cluster::{Cluster, Refused, Write};
+pub use audit::Write;
+pub use cluster::{Cluster, Refused};
 pub use connection::Connection;
 pub use handshake::{Agreed, Offer};
 pub use install::{Installation, NAMESPACE, SERVICE_HOST};
@@ -66,11 +69,14 @@ pub fn read_json_lines(file: impl AsRef<Path>) -> Vec<Value> {
     std::fs::read_to_string(file).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// Waits up to a minute for `probe` to give something.
+/// Only a failing test waits this long, so it can be generous to a busy machine.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Waits for `probe` to give something.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let (start, mut pause) = (Instant::now(), Duration::from_millis(10));
-    while start.elapsed() < Duration::from_secs(60) {
+    while start.elapsed() < PATIENCE {
         if let Some(found) = probe() {
             return found;
         }
@@ -85,7 +91,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 pub fn eventually_eq<T: PartialEq<E> + Debug, E: Debug>(mut probe: impl FnMut() -> T, expected: E) {
     let start = Instant::now();
     while probe() != expected {
-        if start.elapsed() > Duration::from_secs(60) {
+        if start.elapsed() > PATIENCE {
             return assert_eq!(probe(), expected);
         }
         std::thread::sleep(Duration::from_millis(50));

@@ -7,10 +7,7 @@ use std::{
     os::unix::process::CommandExt,
     path::PathBuf,
     process::{Child, Command, ExitStatus, Stdio},
-    sync::{
-        LazyLock,
-        atomic::{AtomicU16, Ordering::Relaxed},
-    },
+    sync::Mutex,
     time::Duration,
 };
 
@@ -105,9 +102,21 @@ impl Drop for Process {
     }
 }
 
-/// A port below the range that the kernel gives to outgoing connections, so that none of those takes it first.
+/// A port that no other test gets, in this process or another.
+///
+/// A process claims a block of ports by listening on the first until it exits. The blocks lie below the range that
+/// the kernel gives to outgoing connections.
 pub fn free_port() -> u16 {
-    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(RandomState::new().hash_one(0) as u16));
-    let mut candidates = std::iter::repeat_with(|| 10_000 + NEXT.fetch_add(1, Relaxed) % 22_000);
-    candidates.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    const BLOCK: u16 = 50;
+    static UNUSED: Mutex<Vec<u16>> = Mutex::new(Vec::new());
+    let bind = |port| TcpListener::bind(("127.0.0.1", port)).ok();
+    let mut unused = UNUSED.lock().unwrap();
+    while unused.is_empty() {
+        let first = 10_000 + RandomState::new().hash_one(0) as u16 % (22_000 / BLOCK) * BLOCK;
+        if let Some(claim) = bind(first) {
+            std::mem::forget(claim);
+            unused.extend((first + 1..first + BLOCK).rev().filter(|port| bind(*port).is_some()));
+        }
+    }
+    unused.pop().unwrap()
 }

@@ -132,23 +132,28 @@ impl Server {
 
     /// The sum of the series of a metric whose labels contain each of `labels`, such as `reason="ReadOnly"`.
     pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
-        let (_, page) = self.page(self.metrics_port, "/metrics").unwrap();
-        let series = page.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
-        let chosen = series.filter(|(rest, _)| {
-            (rest.is_empty() || rest.starts_with('{')) && labels.iter().all(|label| rest.contains(label))
-        });
-        chosen.map(|(_, value)| value.parse::<f64>().unwrap()).sum()
+        sum_of(&self.metrics(), name, labels)
     }
 
-    /// Waits until no controller has begun a pass, or been in one, for a quarter of a second.
+    fn metrics(&self) -> String {
+        self.page(self.metrics_port, "/metrics").unwrap().1
+    }
+
+    /// Waits until the controllers are idle, and have stayed so through several looks.
+    ///
+    /// This gives a wrong write the time to show. It cannot know of a change that is still on its way to a cache, or of
+    /// a retry that is not yet due: to see that something has happened, wait for that with [`eventually`].
     pub fn settle(&self) {
-        let mut last = -1.0;
+        // Counting looks, not time, keeps a stall of the machine from passing for calm.
+        let (mut last, mut calm_looks) = (0.0, 0);
         eventually("the controllers to settle", || {
-            std::thread::sleep(std::time::Duration::from_millis(250));
-            let is_idle =
-                self.metric("workqueue_depth", &[]) + self.metric("controller_runtime_active_workers", &[]) == 0.0;
-            let passes = self.metric("controller_runtime_reconcile_total", &[]);
-            (std::mem::replace(&mut last, passes) == passes && is_idle).then_some(())
+            let page = self.metrics();
+            let [waiting, running, added] =
+                ["workqueue_depth", "controller_runtime_active_workers", "workqueue_adds_total"]
+                    .map(|name| sum_of(&page, name, &[]));
+            let is_calm = std::mem::replace(&mut last, added) == added && waiting + running == 0.0;
+            calm_looks = if is_calm { calm_looks + 1 } else { 0 };
+            (calm_looks > 5).then_some(())
         });
     }
 
@@ -157,6 +162,14 @@ impl Server {
         self.process.signal("TERM");
         assert!(self.process.wait().success());
     }
+}
+
+fn sum_of(page: &str, name: &str, labels: &[&str]) -> f64 {
+    let series = page.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
+    let chosen = series.filter(|(rest, _)| {
+        (rest.is_empty() || rest.starts_with('{')) && labels.iter().all(|label| rest.contains(label))
+    });
+    chosen.map(|(_, value)| value.parse::<f64>().unwrap()).sum()
 }
 
 impl Drop for Server {
