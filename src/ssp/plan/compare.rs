@@ -12,6 +12,8 @@ pub fn equivalent(a: &Value, b: &Value) -> bool {
         (Value::Object(_) | Value::Null, Value::Object(_) | Value::Null) => names(a, b).all(|name| {
             let (a, b) = (&a[name], &b[name]);
             match name {
+                // A label or an annotation may have any of the names below.
+                _ if a.is_string() || b.is_string() => a == b,
                 "requests" | "limits" => names(a, b).all(|resource| same_quantity(&a[resource], &b[resource])),
                 _ if MEANINGFUL_WHEN_EMPTY.contains(&name) && a.is_null() != b.is_null() => false,
                 _ => equivalent(a, b),
@@ -54,7 +56,10 @@ mod tests {
             assert!(equivalent(&requests(a.into()), &requests(b)), "{a}");
         }
         assert!(!equivalent(&requests("1Ti".into()), &requests("1099511627777".into())));
-        assert!(!equivalent(&json!({"name": "1k"}), &json!({"name": "1000"})));
+        for name in ["name", "requests", "limits"] {
+            assert!(!equivalent(&json!({name: "1k"}), &json!({name: "1000"})), "{name}");
+            assert!(!equivalent(&json!({name: "1k"}), &json!({})), "{name}");
+        }
     }
 
     #[test]
