@@ -1,10 +1,10 @@
 //! The validating webhook for records: finds the records and machines nearby, and asks the rules.
 
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use async_trait::async_trait;
 use futures::future::join_all;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::{
     api::{Machine, RECORD, Record},
@@ -20,13 +20,14 @@ use crate::{
 
 /// A record has one or two that it could clash with. With more, the cache is believed.
 const MOST_CONFIRMED: usize = 8;
+const MOST_REMEMBERED: usize = MOST_CONFIRMED / 2;
 
 pub fn build(context: &Context) -> anyhow::Result<Box<dyn Handler>> {
     let world = context.world.clone();
     let (machines, records) = (world.cache(Watch::all(Kind::NODE)), world.cache(Watch::all(RECORD)));
     world.need_for_readiness(&records);
     let fleet = Fleet::following(Settings::default(), &machines, &records, drop);
-    Ok(Box::new(RecordWebhook { world, machines, records, fleet }))
+    Ok(Box::new(RecordWebhook { world, machines, records, fleet, admitted: Mutex::default() }))
 }
 
 struct RecordWebhook {
@@ -34,13 +35,15 @@ struct RecordWebhook {
     machines: Arc<Cache<Arc<Machine>>>,
     records: Arc<Cache<Arc<Record>>>,
     fleet: Arc<RwLock<Fleet>>,
+    /// The latest first. The next record of a file can arrive before the watch has told of these.
+    admitted: Mutex<VecDeque<Arc<Record>>>,
 }
 
 #[async_trait]
 impl Handler for RecordWebhook {
     async fn review(&self, review: &Review<'_>) -> Result<Verdict, Failure> {
-        let request = review.decode::<Record>()?;
-        let Some(record) = &request.object else {
+        let request = review.decode::<Arc<Record>>()?;
+        let Some(record) = request.object.clone() else {
             // A deletion goes ahead even if we cannot tell.
             let _ = self.world.complete(&self.machines).await;
             let fleet = self.fleet.read();
@@ -52,20 +55,33 @@ impl Handler for RecordWebhook {
             return Ok(Verdict::default());
         }
         self.world.complete(&self.records).await?;
-        let mut others = self.fleet.read().neighbours(&record.spec);
-        others.retain(|other| other.name != record.name);
-        let mut findings = rules::judge(&record.spec, baseline, &others);
-        if findings.iter().any(Finding::denies) && self.world.api().is_some() && others.len() <= MOST_CONFIRMED {
-            let current = join_all(others.into_iter().map(|other| self.current(other))).await;
-            findings = rules::judge(&record.spec, baseline, &Vec::from_iter(current.into_iter().flatten()));
-        }
+        let others = self.rivals(&record).await;
         let changed_id = request.old_object.as_ref().and_then(|old| rules::id_is_kept(&record.spec, &old.spec));
-        Ok(Vec::from_iter(changed_id.into_iter().chain(findings)).into())
+        let findings = Vec::from_iter(changed_id.into_iter().chain(rules::judge(&record.spec, baseline, &others)));
+        if self.world.api().is_some() && !findings.iter().any(Finding::denies) {
+            let mut admitted = self.admitted.lock();
+            admitted.truncate(MOST_REMEMBERED - 1);
+            admitted.push_front(record);
+        }
+        Ok(findings.into())
     }
 }
 
 impl RecordWebhook {
-    /// A record that was deleted or corrected a moment ago must not be held against the next one.
+    /// The records that clash with this one, in order of name.
+    async fn rivals(&self, record: &Record) -> Vec<Arc<Record>> {
+        let mut others = self.fleet.read().neighbours(&record.spec);
+        others.extend(self.admitted.lock().iter().cloned());
+        others.retain(|other| other.name != record.name && rules::are_rivals(&record.spec, other));
+        others.sort_by(|a, b| a.name.cmp(&b.name));
+        others.dedup_by(|a, b| a.name == b.name);
+        if self.world.api().is_none() || others.len() > MOST_CONFIRMED {
+            return others;
+        }
+        join_all(others.into_iter().map(|other| self.current(other))).await.into_iter().flatten().collect()
+    }
+
+    /// A record that was deleted or corrected a moment ago, or never stored, must not be held against the next one.
     async fn current(&self, cached: Arc<Record>) -> Option<Arc<Record>> {
         match self.world.fetch(&RECORD, &Key::cluster_scoped(&*cached.name)).await {
             Ok(reply) => Some(reply?.decode().unwrap_or(cached)),

@@ -31,6 +31,11 @@ pub fn judge(record: &RecordSpec, baseline: Option<&RecordSpec>, others: &[Arc<R
     findings
 }
 
+/// Whether [`judge`] could have something to say of `other`.
+pub fn are_rivals(record: &RecordSpec, other: &Record) -> bool {
+    other.spec.id == record.id || clash(record, other).is_some()
+}
+
 pub fn deleted_under(machine: &str) -> Finding {
     let problem = format!("Node {} still matches this record, and loses its ID", excerpt(machine));
     Finding::warn(ADDRESSES, "InUse", problem).fix(format!("to enrol it again, remove its {RELEASED} annotation"))

@@ -47,7 +47,7 @@ fn follows_a_cluster_from_its_first_request_to_its_revocation(stage: &Stage) {
     let (api, cluster, request) = (stage.cluster, cluster("a"), request("a"));
     let server = stage.run(stage.launch());
     api.load(&with(cluster.clone(), json!({"metadata": {"labels": {"api.openshift.com/limited-support": "true"}}})));
-    assert!(stage.await_event(&cluster, "NoEmail").contains("ConfigMap certman-operator/certman-operator"));
+    stage.await_event(&cluster, "NoEmail", "ConfigMap certman-operator/certman-operator");
     api.namespace("certman-operator");
     api.load(&email());
     let generated = || field(stage, &cluster, "/status/certificateBundles/0/generated");
@@ -70,10 +70,7 @@ fn follows_a_cluster_from_its_first_request_to_its_revocation(stage: &Stage) {
     assert_eq!(field(stage, &request, "/metadata/uid"), issuing["metadata"]["uid"]);
 
     api.delete(&cluster).unwrap();
-    assert_eq!(
-        stage.await_event(&cluster, "AwaitingRevocation"),
-        "waiting for the issuer to revoke CertificateRequest a-api"
-    );
+    stage.await_event(&cluster, "AwaitingRevocation", "waiting for the issuer to revoke CertificateRequest a-api");
     assert_eq!(field(stage, &cluster, "/metadata/finalizers"), json!([CERTMAN_FINALIZER]));
     api.patch(&request, &json!({"metadata": {"finalizers": null}})).unwrap();
     eventually_eq(|| (api.get(&cluster), limited()), (None, 0.0));
@@ -105,8 +102,8 @@ fn one_bad_bundle_holds_up_no_other_but_stops_deletions(stage: &Stage) {
     };
     using(&["no_name", "apps", "Apps"]);
     let _server = stage.run(stage.launch());
-    assert!(stage.await_event(&cluster("a"), "WriteRefused").contains("a-no_name"));
-    assert!(stage.await_event(&cluster("a"), "DuplicateName").contains("\"Apps\""));
+    stage.await_event(&cluster("a"), "WriteRefused", "a-no_name");
+    stage.await_event(&cluster("a"), "DuplicateName", "\"Apps\"");
     let new = with(request("a"), json!({"metadata": {"name": "a-apps"}}));
     eventually_eq(|| field(stage, &new, "/spec/certificateSecret/name"), "apps-tls");
     assert_eq!(api.get(&old), Some(old.clone()));

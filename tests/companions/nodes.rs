@@ -24,6 +24,7 @@ fn on_one_cluster() {
         killed_at_any_step_it_gives_each_machine_one_id,
         two_controllers_at_once_give_each_machine_one_id,
         admission_names_the_field_and_lets_repairs_pass,
+        admission_judges_by_the_write_of_a_moment_ago,
         deletion_and_bookkeeping_pass_while_portcullis_is_down,
     ] {
         scene(&stage);
@@ -71,7 +72,7 @@ fn a_deleted_record_stays_deleted_until_the_marker_goes(stage: &Stage) {
     cluster.load(&by_hand);
     let server = stage.run(stage.launch());
     assert_eq!(await_id(stage, "w1"), "a");
-    assert_eq!(cluster.get(&by_hand).unwrap()["metadata"]["finalizers"], json!([RECORD_FINALIZER]));
+    eventually_eq(|| cluster.get(&by_hand).unwrap()["metadata"]["finalizers"].take(), json!([RECORD_FINALIZER]));
 
     cluster.delete(&by_hand).unwrap();
     eventually_eq(|| records(stage).len(), 0);
@@ -120,10 +121,8 @@ fn trouble_with_some_machines_is_reported_and_holds_up_no_other(stage: &Stage) {
     }
     let _server = stage.run(stage.launch());
     await_id(stage, "w4");
-    assert!(
-        stage.await_event(&machine("w1"), "SeveralMachines").starts_with("record csibmnode-a also matches Node w2;")
-    );
-    assert!(stage.await_event(&machine("w3"), "WriteRefused").contains("Duplicate value"));
+    stage.await_event(&machine("w1"), "SeveralMachines", "record csibmnode-a also matches Node w2;");
+    stage.await_event(&machine("w3"), "WriteRefused", "Duplicate value");
     assert_eq!([annotation(stage, "w1", ID), annotation(stage, "w2", ID)], [None, None]);
 
     cluster.delete(&machine("w2")).unwrap();
@@ -222,6 +221,25 @@ fn admission_names_the_field_and_lets_repairs_pass(stage: &Stage) {
             ]
         );
         assert!(stage.send("delete", &record("a", "w1"), &none).unwrap()[0].contains("Node w1 still matches"));
+    });
+}
+
+/// As when one file holds several records: each write races the watch that tells of the one before.
+fn admission_judges_by_the_write_of_a_moment_ago(stage: &Stage) {
+    let (cluster, _server) = (stage.cluster, stage.without_controller().start());
+    stage.guarded(|| {
+        let tried = record("tried", "w0");
+        let dry_run = format!("{}?dryRun=All", cluster.collection_path(&tried));
+        cluster.request("POST", &dry_run, "application/json", &tried).0.unwrap();
+        for index in 0..40 {
+            let first = record(&format!("first{index}"), &format!("w{index}"));
+            let twin = with(first.clone(), json!({"metadata": {"name": format!("twin{index}")}}));
+            cluster.create(&first).unwrap();
+            assert_eq!(
+                cluster.create(&twin).unwrap_err().causes(),
+                ["spec.UUID: DuplicateID", "spec.Addresses[Hostname]: SameMachine"]
+            );
+        }
     });
 }
 

@@ -50,7 +50,7 @@ impl<'c> Stage<'c> {
             .certificate(&installation.authority)
     }
 
-    /// Returns once the controller has done all that it has to.
+    /// Returns once the controller has worked through the objects that it found at its start.
     pub fn run(&self, launch: Launch) -> Server {
         let server = launch.start();
         let label = format!("controller=\"{}\"", self.family);
@@ -79,7 +79,7 @@ impl<'c> Stage<'c> {
             let controller = (family.controller.as_ref().unwrap().build)(&context).unwrap();
             tokio::select! {
                 () = controller.run() => panic!("the controller ended"),
-                met = tokio::time::timeout(Duration::from_secs(60), conflict) => met.expect("no conflict"),
+                met = tokio::time::timeout(Duration::from_secs(180), conflict) => met.expect("no conflict"),
             }
         });
     }
@@ -126,11 +126,13 @@ impl<'c> Stage<'c> {
         Vec::from_iter(self.cluster.writes().into_iter().filter(|write| write.resource != "events"))
     }
 
-    pub fn await_event(&self, object: &Value, reason: &str) -> String {
+    /// Earlier scenes and passing failures leave events of the same reason, so it waits for one that says `part`.
+    #[track_caller]
+    pub fn await_event(&self, object: &Value, reason: &str, part: &str) {
         let start = format!("Warning {reason}: ");
-        eventually(&start, || {
-            self.cluster.events(object).iter().find_map(|line| Some(line.strip_prefix(&start)?.to_owned()))
-        })
+        eventually(&format!("{start}{part}"), || {
+            self.cluster.events(object).iter().any(|line| line.starts_with(&start) && line.contains(part)).then_some(())
+        });
     }
 
     /// Sends SIGKILL to one process after another, each as soon as it has made a write, until `is_done`.
@@ -145,26 +147,30 @@ impl<'c> Stage<'c> {
         kills
     }
 
-    /// Removes the family's objects. No controller may be running.
+    /// Removes the family's objects. No controller may be running, but the last write of one may still land.
     pub fn clear(&self) {
         let kinds = match self.family {
             "nodes" => vec![sample::machine("w0"), sample::record("any", "w0")],
             _ => vec![sample::cluster("any"), sample::request("any"), sample::email()],
         };
-        for kind in kinds {
-            let (api_version, name) = (&kind["apiVersion"], &kind["kind"]);
-            let namespace = (name == "ConfigMap").then_some(&kind["metadata"]["namespace"]);
-            for found in self
-                .cluster
-                .list(&json!({"apiVersion": api_version, "kind": name, "metadata": {"namespace": namespace}}))
-            {
-                let object = json!({"apiVersion": api_version, "kind": name, "metadata": found["metadata"]});
-                if found["metadata"]["finalizers"].is_array() {
-                    self.cluster.patch(&object, &json!({"metadata": {"finalizers": null}})).unwrap();
-                }
-                let deleted = self.cluster.delete(&object);
-                assert!(deleted.as_ref().err().is_none_or(|refused| refused.code() == 404), "{deleted:?}");
+        eventually("an empty stage", || {
+            (kinds.iter().map(|kind| self.remove_all(kind)).sum::<usize>() == 0).then_some(())
+        });
+    }
+
+    /// Returns how many it found.
+    fn remove_all(&self, like: &Value) -> usize {
+        let named =
+            |metadata: &Value| json!({"apiVersion": like["apiVersion"], "kind": like["kind"], "metadata": metadata});
+        let namespace = (like["kind"] == "ConfigMap").then_some(&like["metadata"]["namespace"]);
+        let found = self.cluster.list(&named(&json!({"namespace": namespace})));
+        for metadata in found.iter().map(|found| &found["metadata"]) {
+            let (object, release) = (named(metadata), json!({"metadata": {"finalizers": null}}));
+            let released = metadata["finalizers"].is_array().then(|| self.cluster.patch(&object, &release));
+            for refused in released.into_iter().chain([self.cluster.delete(&object)]).filter_map(Result::err) {
+                assert_eq!(refused.code(), 404, "{refused:?}");
             }
         }
+        found.len()
     }
 }

@@ -67,8 +67,9 @@ fn keeps_the_ssp_from_creation_to_deletion() {
     let stranger = cluster.create(&with(owner.clone(), json!({"metadata": {"namespace": "default"}}))).unwrap();
     let rival = cluster.create(&with(operand.clone(), json!({"metadata": {"namespace": "default"}}))).unwrap();
     cluster.create(&owner).unwrap();
-    eventually_eq(|| condition(&cluster, &owner, "ReconcileComplete"), "False ReconcileFailed");
-    assert!(field(&cluster, &owner, "/status/conditions/0/message").to_string().contains("an SSP already exists"));
+    let message = || field(&cluster, &owner, "/status/conditions/0/message").to_string();
+    eventually("the refusal to be reported", || message().contains("an SSP already exists").then_some(()));
+    assert_eq!(condition(&cluster, &owner, "ReconcileComplete"), "False ReconcileFailed");
     cluster.delete(&rival).unwrap();
     let foreign = json!({"relatedObjects": [{"kind": "CDI"}], "conditions": [{"type": "Theirs", "status": "True", "reason": "R"}]});
     cluster.patch_status(&owner, &json!({"status": foreign})).unwrap();
