@@ -56,9 +56,23 @@ fn with_spec(mut object: Value, spec: Value) -> Value {
     object
 }
 
+/// The verdict on a dry run of a merge patch, or without one of a creation.
+///
+/// A look-up that a busy machine lets run out of time gives no verdict, so that is tried again.
+fn refusal_of(cluster: &Cluster, object: &Value, patch: Option<Value>) -> Refused {
+    let (method, path, content_type, body) = match &patch {
+        Some(patch) => ("PATCH", cluster.path(object), "application/merge-patch+json", patch),
+        None => ("POST", cluster.collection_path(object), "application/json", object),
+    };
+    eventually("a refusal", || {
+        let (outcome, _) = cluster.request(method, &format!("{path}?dryRun=All"), content_type, body);
+        outcome.err().filter(|refused| refused.code() == 422)
+    })
+}
+
 fn the_annotation_gives_a_new_host_a_verdict(cluster: &Cluster) {
     let create = |object: &Value| cluster.request("POST", &cluster.collection_path(object), "application/json", object);
-    let refusal = |object: &Value| -> Refused { create(object).0.unwrap_err() };
+    let refusal = |object: &Value| refusal_of(cluster, object, None);
     let wrong = settings("site", "new", "rack-server", json!({"BootMode": "UEFI", "TurboMod": "Enabled"}));
     assert_eq!(
         refusal(&wrong).causes(),
@@ -96,7 +110,7 @@ fn the_annotation_gives_a_new_host_a_verdict(cluster: &Cluster) {
 fn the_gate_refuses_an_install_until_the_settings_are_mended(cluster: &Cluster) {
     let image = json!({"image": {"url": "http://a/1"}});
     let host = cluster.create(&bare_metal_host("east", "wrong")).unwrap();
-    let refused = cluster.patch(&host, &json!({"spec": image})).unwrap_err();
+    let refused = refusal_of(cluster, &host, Some(json!({"spec": image})));
     assert_eq!(
         refused.message().split_once("denied the request: ").unwrap().1,
         "BareMetalHost \"wrong\" is invalid:\n\
@@ -105,21 +119,21 @@ fn the_gate_refuses_an_install_until_the_settings_are_mended(cluster: &Cluster) 
          * spec.image: cannot provision while HostFirmwareSettings east/wrong is invalid: \
          TurboMod: this machine has no such setting; did you mean TurboMode?"
     );
-    let deploy = cluster.patch(&host, &json!({"spec": {"customDeploy": {"method": "install"}}})).unwrap_err();
+    let deploy = refusal_of(cluster, &host, Some(json!({"spec": {"customDeploy": {"method": "install"}}})));
     assert_eq!(deploy.causes(), ["spec.customDeploy: InvalidFirmwareSettings"; 2]);
     let mended = json!({"spec": {"settings": {"TurboMod": null, "PowerOnDelay": 90}}});
     cluster.patch(&member("east", "wrong", json!({})), &mended).unwrap();
     cluster.patch(&host, &json!({"spec": image})).unwrap();
 
-    let create = |name| cluster.create(&with_spec(bare_metal_host("east", name), image.clone()));
-    assert_eq!(create("unread").unwrap_err().causes(), ["spec.image: InvalidFirmwareSettings"]);
+    let with_image = |name| with_spec(bare_metal_host("east", name), image.clone());
+    assert_eq!(refusal_of(cluster, &with_image("unread"), None).causes(), ["spec.image: InvalidFirmwareSettings"]);
     for not_known_to_be_invalid in ["unknown", "without-settings"] {
-        create(not_known_to_be_invalid).unwrap();
+        cluster.create(&with_image(not_known_to_be_invalid)).unwrap();
     }
 }
 
 fn the_gate_is_called_for_an_install_alone(cluster: &Cluster, running: &Value, calls: impl Fn() -> f64) {
-    let swap = cluster.patch(running, &json!({"spec": {"image": {"url": "http://a/2"}}})).unwrap_err();
+    let swap = refusal_of(cluster, running, Some(json!({"spec": {"image": {"url": "http://a/2"}}})));
     assert_eq!(swap.causes(), ["spec.image: InvalidFirmwareSettings"]);
     let before = calls();
     assert!(before > 0.0);

@@ -47,11 +47,11 @@ fn one_replica_leads_through_a_deletion_a_shutdown_a_cut_and_a_kill() {
         leads(&third).then_some(())
     });
     assert!(!leads(&second) && second.is_ready(), "the leader that was cut off stood down first");
-    proxy.mend();
 
     third.process.kill();
-    let killed = Instant::now();
+    let reconnected = Instant::now();
+    proxy.mend();
     eventually_eq(|| leads(&second), true);
-    assert!(killed.elapsed() > Duration::from_secs(12), "a Lease that was not released is waited out");
+    assert!(reconnected.elapsed() >= Duration::from_secs(15), "a Lease that was not released is waited out");
     assert_eq!((holder().unwrap(), &spec()["leaseTransitions"]), ("second".to_owned(), &json!(3)));
 }

@@ -1,6 +1,6 @@
 //! The shipped manifests on a real API server, with portcullis down.
 
-use harness::{Cluster, NAMESPACE, eventually_eq, repository};
+use harness::{Cluster, NAMESPACE, eventually, eventually_eq, repository};
 use portcullis::cli::FAMILIES;
 use serde_json::{Value, json};
 
@@ -47,7 +47,7 @@ fn the_shipped_manifests() {
 
 fn pods_meet_the_restricted_profile(cluster: &Cluster, objects: &[Value]) {
     let mut pod = pod(objects);
-    harness::eventually("the priority class", || cluster.create(&pod).ok());
+    eventually("the priority class", || cluster.create(&pod).ok());
     pod["spec"]["containers"][0]["securityContext"] = Value::Null;
     assert!(cluster.create(&pod).unwrap_err().message().contains("violates PodSecurity \"restricted"));
 }
@@ -57,6 +57,7 @@ fn roles_have_no_wildcard_and_no_other_secret(cluster: &Cluster, objects: &[Valu
         assert!(!role["rules"].to_string().contains('*'), "{role}");
         assert!(role["kind"] == "Role" || !role["rules"].to_string().contains("secrets"), "{role}");
     }
+    cluster.await_rbac();
     let may = |words: &str| {
         let words = format!("auth can-i {words} --as=system:serviceaccount:{NAMESPACE}:portcullis -n {NAMESPACE}");
         cluster.kubectl(&Vec::from_iter(words.split(' ')), "").status.success()
@@ -112,9 +113,10 @@ fn with_portcullis_down_only_new_settings_are_refused() {
     let components = components.iter().map(String::as_str).filter(|name| !name.ends_with("/monitoring"));
     let installation = cluster.install(&Vec::from_iter(components));
     installation.register_webhooks();
-    eventually_eq(|| invalid_write(&cluster), 500);
+    assert_eq!(invalid_write(&cluster), 500);
 
     let own = json!({"namespace": NAMESPACE, "name": "own"});
+    eventually("the priority class", || cluster.create(&pod(&installation.objects)).ok());
     for object in [
         pod(&installation.objects),
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": own}),

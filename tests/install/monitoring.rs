@@ -13,7 +13,7 @@ struct Prometheus {
 }
 
 impl Prometheus {
-    /// The alerts whose condition holds. None is waited for until it fires.
+    /// Those that fire, and those that are about to.
     fn alerts(&self) -> Option<Vec<Value>> {
         let page = http_client("").build().unwrap().get(format!("http://127.0.0.1:{}/api/v1/alerts", self.port)).send();
         let mut answer: Value = serde_json::from_slice(&page.ok()?.bytes().ok()?).ok()?;
@@ -29,7 +29,8 @@ impl Prometheus {
             for alert in self.alerts()? {
                 let description = alert["annotations"]["description"].as_str().unwrap();
                 assert!(!description.contains(['<', '{']), "a template failed: {description}");
-                names.push(alert["labels"]["alertname"].as_str().unwrap().replace("Portcullis", ""));
+                let name = alert["labels"]["alertname"].as_str().unwrap().replace("Portcullis", "");
+                names.push(if alert["state"] == "firing" { name } else { format!("{name} (pending)") });
             }
             names.sort();
             Some(names)
@@ -38,8 +39,18 @@ impl Prometheus {
     }
 }
 
+/// The shipped rules, firing after a second instead of minutes, and one that shows that they have had data to judge.
+fn impatient(shipped: &Value) -> Value {
+    let mut spec = shipped.clone();
+    let rules = spec["groups"][0]["rules"].as_array_mut().unwrap();
+    rules.iter_mut().for_each(|rule| rule["for"] = "1s".into());
+    let scraped = "count(max_over_time(up[1h]) == 1) == 3";
+    rules.push(json!({"alert": "Scraped", "expr": scraped, "for": "2s", "annotations": {"description": "All three."}}));
+    spec
+}
+
 #[test]
-fn each_alert_is_raised_by_its_fault_and_none_by_a_healthy_server() {
+fn each_alert_fires_on_its_fault_and_none_on_a_healthy_server() {
     let cluster = cluster_with_host(&[]);
     let (installation, folder) = (cluster.install(&[]), cluster.folder());
     let objects = cluster.kustomize(&["manifests/components/monitoring"]);
@@ -71,7 +82,7 @@ fn each_alert_is_raised_by_its_fault_and_none_by_a_healthy_server() {
     json_patch::merge(
         &mut api_server,
         &json!({
-            "scheme": "https", "scrape_interval": "3s", "tls_config": {"insecure_skip_verify": true},
+            "scheme": "https", "scrape_interval": "5s", "tls_config": {"insecure_skip_verify": true},
             "authorization": {"credentials": cluster.token_of(NAMESPACE, "portcullis")},
         }),
     );
@@ -81,15 +92,13 @@ fn each_alert_is_raised_by_its_fault_and_none_by_a_healthy_server() {
         "scrape_configs": [job(&service["metadata"]["name"], &[&server, &without_ironic].map(|it| it.metrics_port)), api_server],
     });
     std::fs::write(folder.join("prometheus.json"), config.to_string()).unwrap();
-    std::fs::write(folder.join("rules.json"), spec("PrometheusRule").to_string()).unwrap();
+    std::fs::write(folder.join("rules.json"), impatient(spec("PrometheusRule")).to_string()).unwrap();
     let (mut command, port) = (Command::new(tool("monitoring", "prometheus")), free_port());
     command
         .current_dir(folder)
         .args(["--config.file=prometheus.json", &format!("--web.listen-address=127.0.0.1:{port}")]);
     let mut prometheus = Prometheus { process: Process::spawn(&mut command, folder.join("prometheus.log")), port };
-    // Prometheus evaluates its rules for some seconds before it first scrapes.
-    prometheus.await_alerts(&["Down"], || ());
-    prometheus.await_alerts(&[], || ());
+    prometheus.await_alerts(&["Scraped"], || ());
 
     assert_eq!(invalid_write(&cluster), 200);
     let mut host = json!({"apiVersion": "metal3.io/v1alpha1", "kind": "BareMetalHost", "spec": {}});
@@ -105,8 +114,14 @@ fn each_alert_is_raised_by_its_fault_and_none_by_a_healthy_server() {
     cluster.load(&broken);
     let review = harness::review(&sample::host(json!({"PowerOnDelay": 60})), &unjudgeable).to_string();
     let trusting = http_client("").tls_danger_accept_invalid_certs(true).build().unwrap();
-    let all =
-        ["CertificateExpiring", "FirmwareSettingsInvalid", "IronicUnreachable", "WebhookFailing", "WebhookUnreachable"];
+    let all = [
+        "CertificateExpiring",
+        "FirmwareSettingsInvalid",
+        "IronicUnreachable",
+        "Scraped",
+        "WebhookFailing",
+        "WebhookUnreachable",
+    ];
     prometheus.await_alerts(&all, || {
         trusting.post(format!("https://127.0.0.1:{}{PATH}", server.port)).body(review.clone()).send().unwrap();
         cluster.patch(&sample::host(json!({})), &json!({"spec": {"settings": {"PowerOnDelay": 2}}})).unwrap_err();
@@ -114,7 +129,7 @@ fn each_alert_is_raised_by_its_fault_and_none_by_a_healthy_server() {
 
     server.stop();
     without_ironic.stop();
-    prometheus.await_alerts(&["Down", "IronicUnreachable", "WebhookFailing", "WebhookUnreachable"], || ());
+    prometheus.await_alerts(&["Down", "IronicUnreachable", "Scraped", "WebhookFailing", "WebhookUnreachable"], || ());
 }
 
 #[test]

@@ -100,6 +100,7 @@ fn a_new_authority_signs_nothing_until_a_crd_trusts_it_too() {
         .iter()
         .find(|it| it["kind"] == "RoleBinding" && it["metadata"]["name"] == "portcullis-tls");
     cluster.delete(binding.unwrap()).unwrap();
+    cluster.await_rbac();
 
     let theirs = cluster.create(&crd("theirs", "another", installation.webhook_port)).unwrap();
     let flags = ["ours", "theirs", "absent"].map(|plural| format!("--inject-ca-into-crd={plural}.example.com"));
@@ -119,8 +120,7 @@ fn a_new_authority_signs_nothing_until_a_crd_trusts_it_too() {
     await_injection();
 
     allow(&["get", "list", "watch"]);
-    let may_patch = ["auth", "can-i", "patch", "crds", "--as=system:serviceaccount:portcullis-system:portcullis"];
-    eventually_eq(|| cluster.kubectl(&may_patch, "").status.success(), false);
+    cluster.await_rbac();
     let (authority, certificate) = (file("ca.crt"), file("tls.crt"));
     let errors = || server.metric("portcullis_certificate_errors_total", &[]);
     let before = errors();

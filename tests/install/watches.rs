@@ -41,6 +41,7 @@ fn waits_ready_for_a_missing_permission_and_a_missing_crd() {
         |it: &&Value| it["kind"] == "ClusterRoleBinding" && it["metadata"]["name"] == "portcullis-firmware";
     let binding = installation.objects.iter().find(is_binding).unwrap();
     cluster.delete(binding).unwrap();
+    cluster.await_rbac();
     let server = installation.launch(BINARY).start();
     eventually_eq(|| failures(&server, 403) >= 3.0, true);
     let log = server.process.log();
@@ -61,7 +62,7 @@ fn waits_ready_for_a_missing_permission_and_a_missing_crd() {
     assert!(server.process.log().contains("a-broken-one"));
 
     cluster.kubectl_ok(&["delete", "crd", "firmwareschemas.metal3.io"], "");
-    eventually_eq(|| admits_delay(&server, 1), true);
+    eventually_eq(|| server.review(PATH, &delay_review(1))["allowed"].take(), true);
 }
 
 #[test]

@@ -230,7 +230,13 @@ impl Cluster {
     }
 
     pub fn list(&self, like: &Value) -> Vec<Value> {
-        let mut list = self.request("GET", &self.collection_path(like), "application/json", &Value::Null).0.unwrap();
+        // The API server turns lists away while its cache of a new or changed kind is starting.
+        let mut list = eventually("a list", || {
+            match self.request("GET", &self.collection_path(like), "application/json", &Value::Null).0 {
+                Err(refused) if refused.code() == 429 => None,
+                other => Some(other.unwrap()),
+            }
+        });
         serde_json::from_value(list["items"].take()).unwrap()
     }
 

@@ -81,6 +81,8 @@ impl Rollout<'_> {
             fleet.watch_until(|fleet| fleet.served.len() >= 2);
             let first = fleet.newest_authority();
             cluster.delete(&Installation::secret()).unwrap();
+            // A replica that starts without the Secret has no certificate to go on with, so it skips the overlap.
+            eventually("the Secret to be made again", || cluster.get(&Installation::secret()));
             fleet.restart();
             fleet.await_retirement(&first);
             if self.awaits_old_age {
