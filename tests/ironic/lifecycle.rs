@@ -34,6 +34,13 @@ fn ready_waits_for_the_rollout(site: &Site) {
     site.expect("DeploymentInProgress: ironic: deployment not available yet");
     site.report("Deployment/ironic-service", deployment_status("ProgressDeadlineExceeded"));
     site.expect_failure("deployment failed: ProgressDeadlineExceeded: as it says");
+    // Pod security and quotas refuse the pod, not the Deployment.
+    let refusal =
+        json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "no hostPort"});
+    let mut status = deployment_status("ProgressDeadlineExceeded");
+    status["conditions"].as_array_mut().unwrap().push(refusal);
+    site.report("Deployment/ironic-service", status);
+    site.expect_failure("deployment failed: FailedCreate: no hostPort");
     assert_eq!(versions(site), ["37.0", "38.0"]);
     site.change(json!({"version": "37.0"}));
     assert_eq!(versions(site), ["37.0", "37.0"]);

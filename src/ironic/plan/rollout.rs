@@ -53,11 +53,11 @@ fn await_deployment(deployment: &Value) -> Planned {
 }
 
 fn check_progress(deployment: &Value, what: &str) -> Planned {
-    let progress = condition(deployment, "Progressing");
-    if is_observed(deployment) && progress["reason"] == "ProgressDeadlineExceeded" {
-        return fail(None, format!("{what} failed: {}", explanation(progress)));
-    }
-    Ok(())
+    // Pod security or a quota refuses the pod, which the deadline would report late and without the cause.
+    let refusal = Some(condition(deployment, "ReplicaFailure")).filter(|refusal| refusal["status"] == "True");
+    let late = Some(condition(deployment, "Progressing")).filter(|late| late["reason"] == "ProgressDeadlineExceeded");
+    let cause = refusal.or(late).filter(|_| is_observed(deployment));
+    cause.map_or(Ok(()), |cause| fail(None, format!("{what} failed: {}", explanation(cause))))
 }
 
 fn await_daemon_set(set: &Value) -> Planned {
