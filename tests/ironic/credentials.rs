@@ -113,6 +113,10 @@ fn a_given_secret_is_released_and_never_owned(site: &Site) {
     site.create("Secret/former", json!({"metadata": {"labels": {LABEL: "true"}, "ownerReferences": [ironic]}}));
     site.patch("Secret/tls", json!({"metadata": {"ownerReferences": [ironic, other]}}));
     eventually_eq(|| (owners("Secret/tls"), owners("Secret/former")), (json!([other]), Value::Null));
+    // Its early releases asked for no label.
+    site.create("Secret/bmc", json!({"metadata": {"ownerReferences": [ironic]}}));
+    site.change(json!({"tls": {"bmcCAName": "bmc"}}));
+    assert_eq!(owners("Secret/bmc"), Value::Null);
     site.delete("Ironic/ironic");
     site.await_gone("Ironic/ironic");
     assert!(site.find("Secret/tls").is_some());

@@ -86,7 +86,13 @@ impl<'a> Pass<'a> {
 
     /// The operator made itself an owner of the Secrets that it was given, which would delete them along with the subject.
     pub(super) fn release_secrets(&self) -> Planned {
-        let named = ["/apiCredentialsName", "/credentialsName", "/credentialsRef/name", "/tls/certificateName"];
+        let named = [
+            "/apiCredentialsName",
+            "/credentialsName",
+            "/credentialsRef/name",
+            "/tls/certificateName",
+            "/tls/bmcCAName",
+        ];
         let named = named.into_iter().filter_map(|path| self.object["spec"].pointer(path)?.as_str().and_then(given));
         for name in self.seen.owned_secrets.iter().map(String::as_str).chain(named) {
             let Some(secret) = self.get(Kind::SECRET, name)? else { continue };
