@@ -93,7 +93,7 @@ fn assert_three_passes_run_at_once(site: &Site) {
     });
     let head = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration"});
     site.cluster.create(&merged(head, json!({"metadata": {"name": "silent"}, "webhooks": [webhook]}))).unwrap();
-    // More than are needed, in case the first are through before the API server knows of the webhook.
+    site.cluster.await_webhook_configurations();
     for number in 0..10 {
         site.create(&format!("Ironic/held-{number}"), json!({"spec": {}}));
     }
