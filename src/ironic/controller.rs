@@ -145,6 +145,7 @@ impl Operator {
             Err(error) => Outcome::Failed { event: None, message: format!("{error:#}") },
         };
         let object = seen.objects.get(&(subject.kind(), subject.key.name.clone())).and_then(Option::as_ref);
+        let object = object.filter(|_| plan::may_report(&subject, &seen, &self.settings));
         let report = object.and_then(|object| plan::report(&subject, object, &outcome, &versions, Timestamp::now()));
         if let Some(Report { patch, events }) = report {
             self.api.write_status(&subject.kind(), &subject.key, Write::Merge, &patch).await?;
@@ -224,6 +225,12 @@ impl Operator {
                 let reply = match self.api.write(&target.0, &key(&target), how, &body).await {
                     Err(error) if error.is_not_found() && target.0 == SERVICE_MONITOR => Err(error)
                         .context("the cluster has no ServiceMonitor CRD; install it, or set disableServiceMonitor")?,
+                    // The plan gets one chance to clear the way.
+                    Err(error)
+                        if how == Write::Apply && error.code == Some(422) && seen.refused.insert(target.clone()) =>
+                    {
+                        return Ok(());
+                    }
                     reply => reply?,
                 };
                 if how == Write::Apply {

@@ -1,11 +1,12 @@
 //! Taking over from the operator, whose pods differ from ours in small ways.
 
-use harness::{Cluster, eventually_eq};
+use harness::{Authority, Cluster, eventually, eventually_eq};
 use serde_json::{Value, json};
 
 use crate::lab::{self, BINARY, COMPONENT, READY, ROLLING, Site, items, merged, text};
 
 const VERSION: &str = "ironic.metal3.io/version";
+const MADE: [&str; 3] = ["Deployment/ironic-service", "Service/ironic", "Secret/login"];
 
 /// Stores an Ironic with the objects and the status that the operator would have left.
 fn left_behind(site: &Site, spec: &Value, made: &[Value]) {
@@ -42,12 +43,17 @@ fn is_restarted(cluster: &Cluster, site: &Site) -> bool {
 fn restarts_a_pod_only_for_a_change_that_asks_for_it() {
     let cluster = lab::cluster();
     let installation = cluster.install(&[COMPONENT]);
-    let spec = json!({"apiCredentialsName": "login", "version": "38.0", "nodeSelector": {"a": "b"}});
+    let probe = json!({"tcpSocket": {"port": 1}, "timeoutSeconds": 42});
+    let overrides = json!({"containers": [{"name": "sidecar", "image": "s", "args": ["-v"], "livenessProbe": probe}]});
+    let spec =
+        json!({"apiCredentialsName": "login", "version": "38.0", "nodeSelector": {"a": "b"}, "overrides": overrides});
     let first = lab::launch_for(&installation, "model").start();
     let model = Site::new(&cluster, &first, "model");
     model.secret("login", json!({"username": "a", "password": "b"}));
     model.start(spec.clone());
-    let made = ["Secret/login", "Deployment/ironic-service", "Service/ironic"].map(|id| model.get(id));
+    let mut made = MADE.map(|id| model.get(id));
+    let dropped = json!({"args": null, "livenessProbe": {"timeoutSeconds": 5}});
+    json_patch::merge(&mut made[0]["spec"]["template"]["spec"]["containers"][3], &dropped);
 
     let names =
         ["calm", "edited", "edited-harmlessly", "new-password", "retired", "pending", "pending-removal", "unready"];
@@ -78,11 +84,12 @@ fn restarts_a_pod_only_for_a_change_that_asks_for_it() {
     let server = installation.launch(BINARY).args(["--ironic-version=38.0", "--ironic-image=mirror/ironic"]).start();
     installation.register_webhooks();
     let sites = names.map(|name| Site::new(&cluster, &server, name));
-    let [calm, edited, _, new_password, retired, pending, removal, unready] = &sites;
+    let [calm, edited, harmless, new_password, retired, pending, removal, unready] = &sites;
     pending.expect(ROLLING);
     removal.expect(ROLLING);
     unready.expect(READY);
     calm.expect(READY);
+    harmless.expect(READY);
     edited.expect(ROLLING);
     new_password.expect(ROLLING);
     retired
@@ -113,13 +120,17 @@ fn keeps_the_version_that_the_operator_chose() {
     let model = Site::new(&cluster, &first, "model");
     model.secret("login", json!({"username": "a", "password": "b"}));
     model.start(spec.clone());
-    let made = ["Secret/login", "Deployment/ironic-service", "Service/ironic"].map(|id| model.get(id));
+    let made = MADE.map(|id| model.get(id));
     let older: Vec<Value> = serde_json::from_str(&json!(made).to_string().replace("\"37.0\"", "\"32.0\"")).unwrap();
     left_behind(&Site::new(&cluster, &first, "kept"), &spec, &made);
     left_behind(&Site::new(&cluster, &first, "retired"), &spec, &older);
     first.stop();
 
+    // The controller's own writes pass through the webhooks, which may not be reachable yet.
+    installation.register_webhooks_trusting(&Authority::default().pem());
     let server = installation.launch(BINARY).args([image]).start();
+    let is_failure = |line: &str| line.contains("reconcile failed") && line.contains("kept/ironic");
+    eventually("a pass to fail", || server.process.log().lines().any(is_failure).then_some(()));
     installation.register_webhooks();
     let [kept, retired] = ["kept", "retired"].map(|name| Site::new(&cluster, &server, name));
     retired.expect_failure(
@@ -128,6 +139,7 @@ fn keeps_the_version_that_the_operator_chose() {
     );
     eventually_eq(|| kept.ironic()["status"]["requestedVersion"].take(), "37.0");
     kept.expect(READY);
+    assert_eq!(kept.ironic()["metadata"]["annotations"]["portcullis/adopted-generation"], "1");
     assert!(!is_restarted(&cluster, &kept) && !is_restarted(&cluster, &retired));
 
     let version = |site: &Site| site.template()["metadata"]["labels"][VERSION].take();
@@ -151,6 +163,7 @@ fn needs_no_right_to_kinds_that_the_spec_does_not_ask_for() {
         let role = merged(head.clone(), json!({"metadata": {"name": role["metadata"]["name"]}}));
         cluster.patch(&role, &json!({"rules": Vec::from_iter(rules)})).unwrap();
     }
+    cluster.await_rbac();
     let server = installation.launch(BINARY).start();
     installation.register_webhooks();
     let site = Site::new(&cluster, &server, "narrow");

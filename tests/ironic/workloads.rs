@@ -3,7 +3,7 @@
 use harness::{eventually, eventually_eq};
 use serde_json::{Value, json};
 
-use crate::lab::{READY, ROLLING, Site, install_monitor_crd, items, named, names, text};
+use crate::lab::{READY, ROLLING, Site, install_monitor_crd, items, merged, named, names, text};
 
 #[test]
 fn on_a_real_api_server() {
@@ -15,6 +15,7 @@ fn on_a_real_api_server() {
         ports_follow_tls_and_the_network,
         dnsmasq_is_probed_for_the_families_it_serves,
         an_edit_by_hand_is_undone,
+        a_workload_from_a_backup_follows_the_spec,
         a_monitor_waits_for_its_crd,
         the_networking_service_comes_and_goes,
     ];
@@ -115,18 +116,44 @@ fn dnsmasq_is_probed_for_the_families_it_serves(site: &Site) {
 
 fn an_edit_by_hand_is_undone(site: &Site) {
     site.run(json!({}));
-    let (deployment, wanted) = (site.head("Deployment/ironic-service"), site.template());
-    for edit in [
-        json!({"op": "replace", "path": "/spec/template/spec/containers/1/image", "value": "other"}),
-        json!({"op": "remove", "path": "/spec/template/spec/containers/0/env/3"}),
-        json!({"op": "remove", "path": "/spec/template/spec/initContainers"}),
+    let (deployment, service) = ("Deployment/ironic-service", "Service/ironic");
+    // These take nothing of ours, so they stay.
+    site.patch(deployment, json!({"spec": {"minReadySeconds": 3}}));
+    site.patch(service, json!({"spec": {"sessionAffinity": "ClientIP"}}));
+    let replace = |path: &str, value: Value| json!({"op": "replace", "path": format!("/spec/{path}"), "value": value});
+    let remove = |path: &str| json!({"op": "remove", "path": format!("/spec/{path}")});
+    let from_pod = json!({"name": "IRONIC_LISTEN_PORT", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}});
+    for (id, edit) in [
+        (deployment, replace("template/spec/containers/1/image", json!("other"))),
+        (deployment, remove("template/spec/containers/0/env/3")),
+        (deployment, remove("template/spec/initContainers")),
+        (service, replace("type", json!("NodePort"))),
+        // What these add is not valid beside what they took.
+        (service, replace("ports/0/port", json!(81))),
+        (deployment, replace("strategy/type", json!("RollingUpdate"))),
+        (deployment, replace("template/spec/containers/0/env/0", from_pod)),
+        (deployment, replace("template/spec/containers/0/livenessProbe", json!({"tcpSocket": {"port": 1}}))),
     ] {
-        site.cluster
-            .request("PATCH", &site.cluster.path(&deployment), "application/json-patch+json", &json!([edit]))
-            .0
-            .unwrap();
-        eventually_eq(|| site.template(), wanted.clone());
+        let (wanted, path) = (site.get(id)["spec"].take(), site.cluster.path(&site.head(id)));
+        site.cluster.request("PATCH", &path, "application/json-patch+json", &json!([edit])).0.unwrap();
+        eventually_eq(|| site.get(id)["spec"].take(), wanted);
     }
+    site.finish(deployment);
+    site.expect(READY);
+}
+
+fn a_workload_from_a_backup_follows_the_spec(site: &Site) {
+    site.start(json!({"nodeSelector": {"role": "ironic"}}));
+    let (id, login) = ("Deployment/ironic-service", site.ironic()["spec"]["apiCredentialsName"].take());
+    let saved = site.get(id);
+    site.delete("Ironic/ironic");
+    site.await_gone("Ironic/ironic");
+    site.delete(id);
+    // As `kubectl get -o yaml` saves it: with its annotations and its former owner, and without its managers.
+    site.create(id, merged(saved, json!({"metadata": {"resourceVersion": null, "uid": null, "managedFields": null}})));
+    site.start(json!({"apiCredentialsName": login}));
+    site.expect(ROLLING);
+    assert_eq!(site.template()["spec"]["nodeSelector"], Value::Null);
 }
 
 fn a_monitor_waits_for_its_crd(site: &Site) {

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{
     Pass, Planned, Versions, fail,
     likeness::{covers, has_all},
+    managers::have_written_status,
     metadata,
     objects::{fingerprint, last_applied},
     status::ready_condition,
@@ -17,7 +18,10 @@ use crate::{
     cluster::Kind,
     ironic::{
         api::Spec,
-        render::{VERSION_LABEL, Wanted, digest_in, is_digest_annotation, named},
+        render::{
+            DAEMON_SET, DEPLOYMENT, VERSION_LABEL, Wanted, database, digest_in, is_digest_annotation, named, switching,
+            workload,
+        },
         settings::Policy,
         version::Release,
     },
@@ -29,13 +33,19 @@ const PREFIX: &str = "portcullis/adopted";
 const GENERATION: &str = "portcullis/adopted-generation";
 
 impl<'a> Pass<'a> {
+    /// Whether status still holds a `Ready` that someone else wrote.
+    pub(super) fn has_operators_word(&self) -> bool {
+        ready_condition(self.object).is_some_and(|ready| ready.holds()) && !have_written_status(self.object)
+    }
+
     /// Must come before our first write to status, which erases the operator's word on how far it got.
-    pub(super) fn note_adoption(&self, workloads: &[(Kind, String)]) -> Planned {
-        for (kind, name) in workloads {
-            let is_foreign = self
-                .get(*kind, name)?
-                .is_some_and(|live| last_applied(live).is_none() || metadata(live).controller().is_none());
-            if is_foreign && !self.metadata.annotations.contains_key(GENERATION) {
+    pub(super) fn note_adoption(&self) -> Planned {
+        if self.metadata.annotations.contains_key(GENERATION) || self.metadata.is_terminating() {
+            return Ok(());
+        }
+        for (kind, name) in self.workloads() {
+            let is_foreign = |live| last_applied(live).is_none() || metadata(live).controller().is_none();
+            if self.get(kind, &name)?.is_some_and(is_foreign) {
                 // The operator also stamps a generation that it has refused, or has yet to roll out.
                 let ready = ready_condition(self.object).filter(|ready| ready.holds());
                 let rolled_out = ready.map_or(0, |ready| ready.observed_generation.unwrap_or(i64::MAX));
@@ -43,6 +53,14 @@ impl<'a> Pass<'a> {
             }
         }
         Ok(())
+    }
+
+    fn workloads(&self) -> Vec<(Kind, String)> {
+        if self.subject.is_database {
+            return vec![(DEPLOYMENT, database::name(self.name()))];
+        }
+        let name = workload::name(self.name());
+        vec![(DEPLOYMENT, name.clone()), (DAEMON_SET, name), (DEPLOYMENT, switching::deployment_name(self.name()))]
     }
 
     /// Each release of the operator has its own default version. So unless one is named, an adopted Ironic keeps what

@@ -12,7 +12,6 @@ use crate::{
 
 pub fn plan(pass: &Pass) -> Planned {
     let (group, name) = (pass.subject.group, database::name(pass.name()));
-    pass.note_adoption(&[(DEPLOYMENT, name.clone())])?;
     let spec = spec_of::<older::DatabaseSpec>(group, pass.object)?;
     super::ironic::refuse(&rules::judge_database(pass.name()))?;
     if spec.credentials_name.is_empty() {

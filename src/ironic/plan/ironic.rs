@@ -28,8 +28,6 @@ use crate::{
 
 pub fn plan(pass: &Pass, versions: &mut Versions) -> Planned {
     let (group, name) = (pass.subject.group, workload::name(pass.name()));
-    let switching = switching::deployment_name(pass.name());
-    pass.note_adoption(&[(DEPLOYMENT, name.clone()), (DAEMON_SET, name.clone()), (DEPLOYMENT, switching)])?;
     let mut spec = spec_of::<older::Spec>(group, pass.object)?;
     spec.networking.dhcp.iter_mut().for_each(rules::defaults::fill_range);
     let running = pass.ours_or_orphan(DEPLOYMENT, &name)?.or(pass.ours_or_orphan(DAEMON_SET, &name)?);

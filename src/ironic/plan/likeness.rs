@@ -16,6 +16,10 @@ use crate::{
 const INCIDENTAL_VARIABLES: [&str; 4] =
     ["IRONIC_ACCESS_PORT", "IRONIC_SKIP_DBSYNC", "RESTART_CONTAINER_CERTIFICATE_UPDATED", "USE_IRONIC_INSPECTOR"];
 
+/// Of an override's other fields, and of its probes' timings, the operator writes none.
+const WRITTEN_FIELDS: [&str; 7] = ["name", "image", "command", "ports", "envFrom", "volumeMounts", "securityContext"];
+const PROBE_HANDLERS: [&str; 4] = ["exec", "httpGet", "tcpSocket", "grpc"];
+
 /// Versions, digests and the containers' images are not compared: they can change while the spec does not.
 pub fn has_all(theirs: &Value, ours: &Value) -> bool {
     covers(&essence(theirs), &essence(ours)) && theirs["spec"]["nodeSelector"] == ours["spec"]["nodeSelector"]
@@ -56,7 +60,7 @@ fn essence(template: &Value) -> Value {
 fn container_essence(container: &Value, ignored: &str) -> Value {
     let mut variables: Vec<Value> = items(&container["env"]).iter().filter_map(variable_essence).collect();
     variables.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
-    let mut fields: Map<String, Value> = container.as_object().cloned().unwrap_or_default();
+    let mut fields = only(container, &WRITTEN_FIELDS);
     fields.remove(ignored);
     fields.insert("env".into(), variables.into());
     for probe in ["livenessProbe", "readinessProbe"] {
@@ -64,9 +68,15 @@ fn container_essence(container: &Value, ignored: &str) -> Value {
         let mut command = items(&container[probe]["exec"]["command"]).iter().filter_map(Value::as_str);
         if command.any(|word| word.starts_with("curl") || word.starts_with("ss -lun")) {
             fields.insert(probe.into(), "built-in".into());
+        } else {
+            fields.insert(probe.into(), only(&container[probe], &PROBE_HANDLERS).into());
         }
     }
     fields.into()
+}
+
+fn only(object: &Value, names: &[&str]) -> Map<String, Value> {
+    names.iter().filter_map(|name| Some(((*name).to_owned(), object.get(name)?.clone()))).collect()
 }
 
 fn variable_essence(variable: &Value) -> Option<Value> {

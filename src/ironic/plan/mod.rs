@@ -7,6 +7,7 @@ mod adoption;
 mod database;
 mod ironic;
 mod likeness;
+mod managers;
 mod objects;
 mod rollout;
 mod secrets;
@@ -63,6 +64,8 @@ pub struct Seen {
     pub objects: HashMap<Target, Option<Value>>,
     /// What this pass has applied, and so will not apply again.
     pub applied: HashSet<Target>,
+    /// What the API server found invalid when this pass first applied it.
+    pub refused: HashSet<Target>,
     /// The labelled Secrets that name the subject as an owner.
     pub owned_secrets: Vec<String>,
     /// For a Secret that must be generated.
@@ -115,9 +118,9 @@ fn fail<T>(event: Option<&'static str>, message: impl Into<String>) -> Planned<T
 /// The next step, or else the outcome. `versions` is filled in as far as the plan gets.
 pub fn next(subject: &Subject, seen: &Seen, settings: &Settings, versions: &mut Versions) -> Halt {
     let mut plan = || {
-        let Some(object) = seen.get(subject.kind(), &subject.key.name)? else { return Ok(Outcome::Gone) };
-        let pass = Pass { subject, seen, settings, object, metadata: metadata(object) };
-        *versions = Versions::of(object);
+        let Some(pass) = Pass::over(subject, seen, settings)? else { return Ok(Outcome::Gone) };
+        *versions = Versions::of(pass.object);
+        pass.note_adoption()?;
         pass.release_secrets()?;
         if pass.metadata.is_terminating() {
             if !subject.is_database && !pass.metadata.finalizers.iter().any(|finalizer| finalizer == "orphan") {
@@ -129,6 +132,12 @@ pub fn next(subject: &Subject, seen: &Seen, settings: &Settings, versions: &mut 
         if subject.is_database { database::plan(&pass) } else { ironic::plan(&pass, versions) }.map(|()| Outcome::Ready)
     };
     plan().map_or_else(std::convert::identity, Halt::Done)
+}
+
+/// False while a write to status would erase the operator's word on how far it got, before that has been noted.
+pub fn may_report(subject: &Subject, seen: &Seen, settings: &Settings) -> bool {
+    let pass = Pass::over(subject, seen, settings).ok().flatten();
+    pass.is_some_and(|pass| !pass.has_operators_word() || pass.note_adoption().is_ok())
 }
 
 impl Seen {
@@ -161,6 +170,12 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
+    /// `None` if the subject is gone.
+    fn over(subject: &'a Subject, seen: &'a Seen, settings: &'a Settings) -> Planned<Option<Self>> {
+        let object = seen.get(subject.kind(), &subject.key.name)?;
+        Ok(object.map(|object| Self { subject, seen, settings, object, metadata: metadata(object) }))
+    }
+
     fn name(&self) -> &'a str {
         &self.subject.key.name
     }

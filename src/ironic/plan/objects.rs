@@ -1,19 +1,15 @@
 //! Brings one dependent object to its wanted state by server-side apply, if it is ours to change.
 
-use std::collections::HashMap;
-
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Pass, Planned, Step, fail, metadata, take};
+use super::{Pass, Planned, Step, fail, managers, metadata, take};
 use crate::{
-    cluster::{FIELD_MANAGER, Kind, OwnerReference, Write},
+    cluster::{Kind, OwnerReference, Write},
     ironic::{
-        api::Verbatim,
         credentials::fnv,
-        render::{IRONIC_LABEL, Labels, Wanted, is_empty},
+        render::{IRONIC_LABEL, Labels, Wanted},
     },
-    json::items,
     text::excerpt,
 };
 
@@ -96,17 +92,22 @@ impl<'a> Pass<'a> {
     pub(super) fn apply(&self, wanted: &Wanted) -> Planned<&'a Value> {
         let (target, mut body) = ((wanted.kind, wanted.name.clone()), self.configuration(wanted));
         if let Some(live) = self.claim(wanted)? {
-            let mut managers = items(&live["metadata"]["managedFields"]).iter();
-            let ours = managers.find(|entry| entry["manager"] == FIELD_MANAGER && entry["operation"] == "Apply");
-            let is_intact = ours.is_some_and(|entry| holds_all(&entry["fieldsV1"], &body));
-            if (is_intact && last_applied(live) == last_applied(&body)) || self.seen.applied.contains(&target) {
+            let (ours, is_current) = (managers::our_fields(live), last_applied(live) == last_applied(&body));
+            let is_intact = ours.is_some_and(|fields| managers::holds_all(fields, &body));
+            if (is_intact && is_current) || self.seen.applied.contains(&target) {
                 return Ok(live);
             }
-            if ours.is_none()
-                && last_applied(live).is_none()
-                && let Some(managers) = inherited_managers(live)
-            {
-                return self.patch(wanted.kind, live, json!({"metadata": {"managedFields": managers}}));
+            let managers = match ours {
+                None => managers::inherited(live),
+                // This was accepted before, so an edit is in its way: say, our port under another number.
+                Some(_) if is_current && self.seen.refused.contains(&target) => managers::reclaimed(live, &body),
+                Some(_) => None,
+            };
+            if let Some(managers) = managers {
+                // The fields become ours with their values, so the object must not pass for applied.
+                let annotations = json!({APPLIED: last_applied(live).map(|_| "")});
+                let metadata = json!({"managedFields": managers, "annotations": annotations});
+                return self.patch(wanted.kind, live, json!({"metadata": metadata}));
             }
             body["metadata"]["resourceVersion"] = live["metadata"]["resourceVersion"].clone();
         }
@@ -126,42 +127,4 @@ impl<'a> Pass<'a> {
 pub fn delete<T>(kind: Kind, live: &Value) -> Planned<T> {
     let metadata = metadata(live);
     take(Step::Delete { target: (kind, metadata.name), uid: metadata.uid })
-}
-
-/// Makes the fields of whoever created the object ours. Otherwise nothing that the operator set could be removed.
-fn inherited_managers(live: &Value) -> Option<Vec<Value>> {
-    let mut managers = items(&live["metadata"]["managedFields"]).to_vec();
-    let wrote_spec =
-        |entry: &&mut Value| entry["manager"] != FIELD_MANAGER && entry["fieldsV1"].get("f:spec").is_some();
-    let set_no_owner = |entry: &&mut Value| entry["fieldsV1"]["f:metadata"].get("f:ownerReferences").is_none();
-    let creator = managers.iter_mut().filter(wrote_spec).min_by_key(set_no_owner)?;
-    json_patch::merge(creator, &json!({"manager": FIELD_MANAGER, "operation": "Apply"}));
-    Some(managers)
-}
-
-/// Whether a `FieldsV1` set still holds every field that was applied. Whoever changes or removes one takes it out of
-/// our set, while defaults and the API server's respellings do not: comparing values could not tell these apart.
-fn holds_all(fields: &Value, applied: &Value) -> bool {
-    const UNTRACKED: [&str; 3] = ["apiVersion", "kind", "name"];
-    let Some(fields) = fields.as_object().filter(|fields| fields.keys().any(|key| key != ".")) else { return true };
-    match applied {
-        Value::Object(entries) => entries.iter().all(|(name, value)| match fields.get(&format!("f:{name}")) {
-            Some(inner) => holds_all(inner, value),
-            None => is_empty(value) || UNTRACKED.contains(&name.as_str()),
-        }),
-        Value::Array(list) => {
-            let key = |(key, inner): (&String, _)| {
-                Some((serde_json::from_str::<Verbatim>(key.strip_prefix("k:")?).ok()?, inner))
-            };
-            let keyed: HashMap<Verbatim, &Value> = fields.iter().filter_map(key).collect();
-            let parts: Vec<&String> = keyed.keys().next().into_iter().flat_map(Verbatim::keys).collect();
-            // The only part of a key that may be left out is a port's protocol.
-            let part = |item: &Value, name: &String| (name.clone(), item.get(name).cloned().unwrap_or("TCP".into()));
-            list.iter().all(|item| {
-                let key: Verbatim = parts.iter().map(|name| part(item, name)).collect();
-                keyed.get(&key).is_some_and(|inner| holds_all(inner, item))
-            })
-        }
-        _ => true,
-    }
 }
