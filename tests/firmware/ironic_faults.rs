@@ -1,8 +1,11 @@
 //! When Ironic or the API server fails, nothing is lost and the other hosts carry on.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
-use harness::{Canned, eventually_eq};
+use harness::{Canned, eventually, eventually_eq};
 use serde_json::json;
 
 use crate::{
@@ -14,9 +17,8 @@ use crate::{
 fn every_kind_of_failure_keeps_the_last_good_status_and_shows_as_an_event() {
     let (cluster, ironic) = (sample::cluster(), FakeIronic::start());
     let installation = fleet::install(&cluster);
-    let server =
-        ironic.launch(&installation).env("IRONIC_CLIENT_TIMEOUT", "3s").args(["--controller-concurrency=3"]).start();
-    let faults: [(_, fn() -> Canned, _); 9] = [
+    let server = ironic.launch(&installation).start();
+    let faults: [(_, fn() -> Canned, _); 8] = [
         ("unauthorised", || Canned::Reply(401, "{}".into()), "401 Unauthorized; check the user name"),
         ("unknown", || Canned::Reply(404, "{}".into()), "404 Not Found"),
         ("failing", || Canned::Reply(500, "hunter2".into()), "500 Internal Server Error"),
@@ -25,11 +27,6 @@ fn every_kind_of_failure_keeps_the_last_good_status_and_shows_as_an_event() {
         ("cut-off", || Canned::Raw(b"HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{\"bios\": [".into()), "cut off"),
         ("closing", || Canned::Raw(Vec::new()), "cut off"),
         ("huge", || Canned::Raw([&b"HTTP/1.1 200 OK\r\n\r\n"[..], &vec![b' '; 9 << 20]].concat()), "limit of 8 MiB"),
-        (
-            "slow",
-            || (std::thread::sleep(Duration::from_secs(5)), Canned::Raw(Vec::new())).1,
-            "did not answer within 3s",
-        ),
     ];
     let hosts = faults.map(|(name, ..)| Host::add(&cluster, name, json!({})));
     let before = hosts.each_ref().map(Host::acknowledged);
@@ -48,8 +45,8 @@ fn every_kind_of_failure_keeps_the_last_good_status_and_shows_as_an_event() {
         assert!(ironic.reads(name) <= 3, "{name}");
         assert!(!cluster.events(&host.settings).concat().contains("hunter2"));
     }
-    eventually_eq(|| server.metric("portcullis_firmware_hosts", &["unreadable"]), 9.0);
-    assert!(ironic.replay.most_at_once() <= 3 && !server.process.log().contains("hunter2"));
+    eventually_eq(|| server.metric("portcullis_firmware_hosts", &["unreadable"]), 8.0);
+    assert!(!server.process.log().contains("hunter2"));
 
     cluster.restart_api_server();
     ironic.report("failing", &bios(json!({"BootMode": {"value": "Bios"}})));
@@ -61,6 +58,41 @@ fn every_kind_of_failure_keeps_the_last_good_status_and_shows_as_an_event() {
     let _server = fleet::controller(&installation).env("IRONIC_ENDPOINT", nowhere).start();
     hosts[2].event("cannot connect to Ironic");
     assert_eq!(hosts[2].acknowledged()["settings"]["BootMode"], "Bios");
+}
+
+#[test]
+fn hosts_that_hang_keep_their_status_and_leave_a_worker_for_the_others() {
+    let (cluster, ironic) = (sample::cluster(), FakeIronic::start());
+    let launch = ironic.launch(&fleet::install(&cluster));
+    let _server = launch.env("IRONIC_CLIENT_TIMEOUT", "4s").args(["--controller-concurrency=2"]).start();
+    let names = ["a", "b", "c"];
+    let hosts = names.map(|name| Host::add(&cluster, name, json!({})));
+    let before = hosts.each_ref().map(Host::acknowledged);
+    let arrivals = Arc::new(Mutex::new(Vec::new()));
+    for (name, host) in names.iter().zip(&hosts) {
+        let arrivals = arrivals.clone();
+        ironic.behave(name, move || {
+            arrivals.lock().unwrap().push(Instant::now());
+            (std::thread::sleep(Duration::MAX), Canned::Raw(Vec::new())).1
+        });
+        host.want(json!({"BootMode": "Bios"}));
+    }
+    for (host, before) in hosts.iter().zip(&before) {
+        host.event("did not answer within 4s");
+        assert_eq!(&host.stored()["status"], before);
+    }
+
+    hosts.iter().for_each(|host| host.want(json!({"BootMode": "Uefi"})));
+    assert_eq!(Host::add(&cluster, "healthy", json!({})).verdict(), (true, false));
+    let at = eventually("two more requests", || <[Instant; 5]>::try_from(arrivals.lock().unwrap().get(..5)?).ok());
+    // A request that starts long after another one waited for its deadline.
+    let waited = |earlier: usize, later: usize| at[later] - at[earlier] > Duration::from_secs(2);
+    assert!(waited(0, 2), "at first two at a time: {at:?}");
+    assert!(waited(3, 4), "then one at a time: {at:?}");
+
+    names.iter().for_each(|name| ironic.report(name, &bios(json!({}))));
+    hosts.iter().for_each(|host| host.want(json!({"BootMode": "Bios"})));
+    assert_eq!(hosts.each_ref().map(Host::verdict), [(true, true); 3]);
 }
 
 #[test]

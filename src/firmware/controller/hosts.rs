@@ -25,6 +25,8 @@ const WHILE_CHANGING: Duration = Duration::from_secs(60);
 const WHILE_UNREADABLE: Duration = Duration::from_secs(30);
 /// While a schema's other users are being read.
 const WHILE_UNDECIDED: Duration = Duration::from_secs(2);
+/// A reading that fails after this long has kept other hosts waiting.
+const SLOW: Duration = Duration::from_secs(2);
 
 /// A host that is to be reconciled.
 pub struct Managed {
@@ -48,7 +50,13 @@ impl Term<'_> {
             return Ok(Next::After(wait));
         }
 
+        let Ok(_place) = last.as_ref().filter(|last| last.hung).map(|_| self.slow_lane.try_acquire()).transpose()
+        else {
+            return Ok(Next::After(SLOW.mul_f64(1.0 + fastrand::f64())));
+        };
+        let asked = Instant::now();
         let (reply, at) = (ironic.bios(node).await, Instant::now());
+        let hung = reply.is_err() && at - asked > SLOW;
         let outcome = match reply.as_deref().map_err(|error| anyhow!("{error:#}")).and_then(parse) {
             Ok(reading) => self.record(&managed, &reading).await,
             Err(error) => {
@@ -79,7 +87,7 @@ impl Term<'_> {
         let answer = answer(self.settings.get(&key).as_ref().unwrap_or(settings));
         self.ledger.update(&key, |entry| {
             entry.standing = standing.or(entry.standing);
-            entry.attempt = Some(Attempt { question, answer, at, interval, failures });
+            entry.attempt = Some(Attempt { question, answer, at, interval, failures, hung });
         });
         Ok(outcome.map(|_| Next::After(interval))?)
     }

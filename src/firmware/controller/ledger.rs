@@ -42,6 +42,8 @@ pub struct Attempt {
     pub interval: Duration,
     /// How many attempts in a row could not be written down.
     pub failures: u32,
+    /// It failed, and was slow to.
+    pub hung: bool,
 }
 
 /// A change in any of these calls for a new reading at once.

@@ -10,6 +10,7 @@ mod views;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use tokio::sync::Semaphore;
 use tracing::info;
 
 use self::{
@@ -55,6 +56,8 @@ struct Term<'f> {
     /// HostFirmwareSettings by the schema in their status.
     users: Index<Key>,
     schema_queue: Arc<Queue>,
+    /// Hosts whose last reading hung share half the workers, so that they cannot hold up the rest.
+    slow_lane: Semaphore,
     ledger: Ledger,
     events: Events,
 }
@@ -74,6 +77,7 @@ impl Controller for Firmware {
             settings,
             schemas,
             schema_queue: Queue::new("firmwareschema", metrics),
+            slow_lane: Semaphore::new(concurrency.div_ceil(2).min(Semaphore::MAX_PERMITS)),
             ledger: Ledger::new(metrics),
             events: Events::new(self.api.clone(), "portcullis/firmware"),
         };
