@@ -56,8 +56,8 @@ fn keeps_status_true_and_a_settled_fleet_costs_no_writes() {
     invalid.want(json!({"TurboMode": "Disabled"}));
     eventually_eq(|| cluster.events(&invalid.settings).len(), 2);
 
-    let writes = cluster.writes();
     server.stop();
+    let writes = cluster.writes();
     let server = ironic.launch(&installation).start();
     eventually_eq(|| standings(&server), [2.0, 2.0, 1.0, 0.0]);
     eventually_eq(|| server.metric("controller_runtime_reconcile_total", &["firmwareschema", "success"]) >= 2.0, true);

@@ -68,8 +68,8 @@ fn two_machines_whose_schemas_share_a_name_do_not_take_turns() {
     second.event("SchemaCollision");
     eventually_eq(|| owners(&cluster, &schema).unwrap().len(), 2);
 
-    let writes = cluster.writes();
     server.stop();
+    let writes = cluster.writes();
     let server = ironic.launch(&installation).args(["--controller-concurrency=1"]).start();
     eventually_eq(|| server.metric("portcullis_firmware_hosts", &["\"valid\""]), 2.0);
     let paused = json!({"metadata": {"annotations": {"baremetalhost.metal3.io/paused": ""}}});
