@@ -113,7 +113,16 @@ impl Api {
         let requests = metrics.counter("rest_client_requests_total", help, &["code", "method", "host"]);
         let help = "Lists and watches that failed, by HTTP status. 410 is a watch that expired.";
         let watch_failures = metrics.counter("portcullis_watch_failures_total", help, &["resource", "code"]);
-        Ok(Self { client: kube::Client::try_from(config)?, deadline: DEADLINE, host, requests, watch_failures })
+        let client = kube::Client::try_from(config).map_err(|error| match error {
+            // kube would repeat the URL, with its password.
+            kube::Error::ProxyProtocolUnsupported { .. } => {
+                anyhow::anyhow!(
+                    "HTTPS_PROXY or the kubeconfig's proxy-url must start with http://, https:// or socks5://"
+                )
+            }
+            other => other.into(),
+        })?;
+        Ok(Self { client, deadline: DEADLINE, host, requests, watch_failures })
     }
 
     /// The pod's namespace, or the kubeconfig context's.

@@ -2,11 +2,15 @@
 
 use std::path::Path;
 
-use harness::{Cluster, Installation, Ironic, Launch, conformance_data, eventually, read_json, repository};
+use harness::{
+    Canned, Cluster, Installation, Ironic, Launch, NAMESPACE, Replay, SERVICE_HOST, conformance_data, eventually,
+    read_json, repository,
+};
 use serde_json::{Value, json};
 
 use crate::{
     fleet::{self, Host, bare_metal_host},
+    ironic_access::serve_ironics_in,
     sample,
 };
 
@@ -60,6 +64,31 @@ fn a_value_changes_at_the_bmc_and_status_and_admission_follow() {
     eventually("an unverified reading", || {
         (server.metric("portcullis_ironic_requests_total", &["200"]) == 1.0).then_some(())
     });
+    server.stop();
+    a_resource_leads_to_it_over_tls(&installation, &ironic, &host);
+}
+
+/// The resource is named so that its Service has the name in Ironic's certificate.
+fn a_resource_leads_to_it_over_tls(installation: &Installation, ironic: &Ironic, host: &Host) {
+    serve_ironics_in(host.cluster, NAMESPACE);
+    let (metadata, port) = (json!({"namespace": NAMESPACE, "name": "portcullis"}), ironic.port);
+    let read = |name| std::fs::read_to_string(ironic.file(name)).unwrap();
+    let data = json!({"username": "ironic", "password": read("auth/ironic/password"), "tls.crt": read("tls.crt")});
+    let resource = json!({
+        "apiVersion": "ironic.metal3.io/v1alpha1", "kind": "Ironic", "metadata": metadata,
+        "spec": {"apiCredentialsName": "portcullis", "tls": {"certificateName": "portcullis"}},
+        "status": {"conditions": [{"type": "Ready", "status": "True"}]},
+    });
+    for object in [json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}), resource] {
+        host.cluster.create(&object).unwrap();
+    }
+    let proxy = Replay::start(move |_| Canned::Tunnel(port));
+    let launch = fleet::controller(installation).env("HTTPS_PROXY", format!("http://127.0.0.1:{}", proxy.port));
+    // The API server must not be reached through it.
+    let _server = launch.env("IRONIC_NAME", "portcullis").env("NO_PROXY", "127.0.0.1").start();
+    host.cluster.patch(&host.settings, &json!({"spec": {"settings": {"BootMode": null}}})).unwrap();
+    assert_eq!(host.verdict(), (true, false));
+    assert!(proxy.requests(&format!("CONNECT {SERVICE_HOST}:443")) > 0);
 }
 
 /// Three dumps do not point at their own registry. Each is also served with that link mended.

@@ -63,7 +63,8 @@ impl Ironic {
         ]
     }
 
-    fn file(&self, name: &str) -> PathBuf {
+    /// Such as `tls.crt` or `auth/ironic/password`.
+    pub fn file(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 

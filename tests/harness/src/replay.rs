@@ -3,10 +3,7 @@
 use std::{
     io::{BufRead, BufReader, Write},
     net::{TcpListener, TcpStream},
-    sync::{
-        Arc, Mutex,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
+    sync::{Arc, Mutex},
     thread,
 };
 
@@ -15,30 +12,25 @@ pub enum Canned {
     Reply(u16, Arc<str>),
     /// These bytes, after which the connection closes.
     Raw(Vec<u8>),
+    /// As a proxy answers CONNECT, but always to this port on loopback.
+    Tunnel(u16),
 }
 
 pub struct Replay {
     pub port: u16,
-    seen: Arc<Seen>,
-}
-
-#[derive(Default)]
-struct Seen {
-    heads: Mutex<Vec<String>>,
-    running: AtomicUsize,
-    most_running: AtomicUsize,
+    heads: Arc<Mutex<Vec<String>>>,
 }
 
 impl Replay {
-    /// `answer` gets the head of each GET request, and may take its time.
+    /// `answer` gets the head of each request, and may take its time.
     pub fn start(answer: impl Fn(&str) -> Canned + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let replay = Self { port: listener.local_addr().unwrap().port(), seen: Arc::default() };
-        let (seen, answer) = (replay.seen.clone(), Arc::new(answer));
+        let replay = Self { port: listener.local_addr().unwrap().port(), heads: Arc::default() };
+        let (heads, answer) = (replay.heads.clone(), Arc::new(answer));
         thread::spawn(move || {
             for stream in listener.incoming().flatten() {
-                let (seen, answer) = (seen.clone(), answer.clone());
-                thread::spawn(move || serve(stream, &seen, &*answer));
+                let (heads, answer) = (heads.clone(), answer.clone());
+                thread::spawn(move || serve(stream, &heads, &*answer));
             }
         });
         replay
@@ -46,15 +38,11 @@ impl Replay {
 
     /// How many requests had this text in their head.
     pub fn requests(&self, text: &str) -> usize {
-        self.seen.heads.lock().unwrap().iter().filter(|head| head.contains(text)).count()
-    }
-
-    pub fn most_at_once(&self) -> usize {
-        self.seen.most_running.load(SeqCst)
+        self.heads.lock().unwrap().iter().filter(|head| head.contains(text)).count()
     }
 }
 
-fn serve(mut stream: TcpStream, seen: &Seen, answer: &dyn Fn(&str) -> Canned) -> std::io::Result<()> {
+fn serve(mut stream: TcpStream, heads: &Mutex<Vec<String>>, answer: &dyn Fn(&str) -> Canned) -> std::io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream.try_clone()?);
     loop {
@@ -64,11 +52,15 @@ fn serve(mut stream: TcpStream, seen: &Seen, answer: &dyn Fn(&str) -> Canned) ->
                 return Ok(());
             }
         }
-        seen.heads.lock().unwrap().push(head.clone());
-        seen.most_running.fetch_max(seen.running.fetch_add(1, SeqCst) + 1, SeqCst);
-        let canned = answer(&head);
-        seen.running.fetch_sub(1, SeqCst);
-        match canned {
+        heads.lock().unwrap().push(head.clone());
+        match answer(&head) {
+            Canned::Tunnel(port) => {
+                let mut server = TcpStream::connect(("127.0.0.1", port))?;
+                let mut replies = server.try_clone()?;
+                stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+                thread::spawn(move || std::io::copy(&mut replies, &mut stream));
+                return std::io::copy(&mut reader, &mut server).map(drop);
+            }
             Canned::Raw(bytes) => return stream.write_all(&bytes),
             Canned::Reply(status, body) => {
                 let headers = format!("content-type: application/json\r\ncontent-length: {}", body.len());
