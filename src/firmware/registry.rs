@@ -75,7 +75,10 @@ impl Registry {
 
     /// Whether `schema` is of the same model. BIOS versions differ in a few names, and models in many.
     pub fn describes(&self, schema: &Schema) -> bool {
-        schema.iter().filter(|(name, _)| !self.0.contains_key(*name)).count() * 20 <= schema.iter().len()
+        // Lenovo puts a network card's MAC address into the names of its settings, so no two machines share those.
+        let is_mac = |part: &str| part.len() == 12 && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let unknown = schema.iter().filter(|(name, _)| !self.0.contains_key(*name) && !name.split('_').any(is_mac));
+        unknown.count() * 20 <= schema.iter().len()
     }
 
     /// Sharpens the fixes of a verdict on `wanted`, and adds the faults that only a registry can show.
@@ -85,7 +88,8 @@ impl Registry {
             match verdict.findings.iter_mut().find(|finding| finding.denies() && finding.field == field) {
                 Some(finding) => self.relabel(finding, machine, name, value),
                 None => {
-                    let Some(finding) = self.0.get(name).and_then(|attribute| attribute.fault(value)) else { continue };
+                    let rule = machine.schema.and_then(|schema| schema.get(name));
+                    let Some(finding) = self.0.get(name).and_then(|found| found.fault(value, rule)) else { continue };
                     verdict.findings.retain(|warning| warning.field != field || !finding.denies());
                     verdict.findings.push(finding);
                 }
@@ -152,11 +156,17 @@ impl Attribute {
         }
     }
 
-    /// For a value that the schema allows.
-    fn fault(&self, value: &Value) -> Option<Finding> {
+    /// Dell also marks as immutable what is only locked for now. A schema that can write such a setting knows better.
+    fn is_immutable(&self, rule: Option<&Rule>) -> bool {
+        let was_locked = self.read_only == Some(true) && rule.is_some_and(|rule| rule.read_only == Some(false));
+        self.immutable == Some(true) && !was_locked
+    }
+
+    /// For a value that `rule`, from the host's schema, allows.
+    fn fault(&self, value: &Value, rule: Option<&Rule>) -> Option<Finding> {
         let field = setting_field(&self.attribute_name);
-        let finding = if self.immutable == Some(true) {
-            Finding::deny(field, "Immutable", "reflects the hardware, and can never be set").fix("remove it")
+        let finding = if self.is_immutable(rule) {
+            Finding::deny(field, "Immutable", "cannot be set, since the registry calls it immutable").fix("remove it")
         } else if self.r#type == Type::Integer {
             Finding::deny(field, "OffStep", "falls between the steps that the machine takes")
                 .fix(self.nearest_steps(value)?)
