@@ -19,5 +19,5 @@ async def main(cache: Path, prefix: Path, specs: list[str]) -> None:
 
 
 asyncio.run(main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
-# rattler's native threads can crash the interpreter while it shuts down.
+# rattler's native threads take the interpreter's lock while it shuts down, which crashes it.
 os._exit(0)

@@ -16,7 +16,7 @@ struct Flags {
     #[arg(long, value_parser = object_name)]
     name: Option<String>,
     /// The namespace to write into it [default: none]
-    #[arg(short, long, value_name = "NS", value_parser = object_name)]
+    #[arg(short, long, value_name = "NS", value_parser = namespace_name)]
     namespace: Option<String>,
     /// For spec.hardwareVendor [default: the file's]
     #[arg(long)]
@@ -37,6 +37,10 @@ enum Format {
 
 fn object_name(text: &str) -> Result<String, &'static str> {
     names::is_dns_subdomain(text).then(|| text.to_owned()).ok_or("use lower-case letters, digits, dashes and dots")
+}
+
+fn namespace_name(text: &str) -> Result<String, &'static str> {
+    names::is_dns_label(text).then(|| text.to_owned()).ok_or("use at most 63 lower-case letters, digits and dashes")
 }
 
 pub fn command() -> Command {

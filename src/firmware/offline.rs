@@ -72,24 +72,28 @@ impl Offline {
 #[derive(Deserialize)]
 #[serde(bound = "'de: 'a")]
 struct Shape<'a> {
-    spec: Option<Object<SortedMap<'a, IgnoredAny>>>,
+    spec: Option<Object<Fields<'a>>>,
     #[serde(flatten)]
-    others: SortedMap<'a, IgnoredAny>,
+    others: Fields<'a>,
 }
+
+/// The API server drops a field that is null.
+type Fields<'a> = SortedMap<'a, Option<IgnoredAny>>;
 
 /// A misspelled or misplaced `settings` leaves an object with no settings, which would pass.
 pub fn stray_fields(review: &Review) -> Result<Vec<Finding>, Failure> {
     let Some(Shape { spec, others }) = review.decode_pair::<Shape, IgnoredAny>()?.object else { return Ok(Vec::new()) };
     let mut findings = strays(&others, &Field::default(), &["apiVersion", "kind", "metadata", "spec", "status"]);
     let in_spec = spec.as_ref().map(|spec| strays(spec, &"spec".into(), &["settings"])).unwrap_or_default();
-    if in_spec.is_empty() && spec.is_some_and(|spec| spec.is_empty()) {
-        findings.push(Finding::deny("spec.settings", "Required", "is missing").fix("write `settings: {}` for none"));
+    if in_spec.is_empty() && spec.is_some_and(|spec| spec.get("settings").is_none_or(Option::is_none)) {
+        let missing = Finding::deny("spec.settings", "Required", "is missing or has nothing under it");
+        findings.push(missing.fix("write `settings: {}` for none"));
     }
     findings.extend(in_spec);
     Ok(findings)
 }
 
-fn strays(fields: &SortedMap<IgnoredAny>, parent: &Field, known: &[&str]) -> Vec<Finding> {
+fn strays(fields: &Fields, parent: &Field, known: &[&str]) -> Vec<Finding> {
     let unknown = fields.iter().map(|(name, _)| name).filter(|name| !known.contains(name));
     let finding = |name: &str| {
         let field: Field = parent.steps().iter().cloned().chain([Step::Name(name.to_owned().into())]).collect();

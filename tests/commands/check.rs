@@ -92,6 +92,7 @@ fn a_slip_in_the_frame_of_an_object_does_not_hide_its_settings() {
         ("  settings:", "  setings:", "5:3 error spec.setings UnknownField"),
         ("spec:\n  settings:", "\nsettings:", "5:1 error settings UnknownField"),
         ("settings:\n    BootMode: Uefi", "settings: [a]", "5:3 error spec.settings WrongType"),
+        ("BootMode: Uefi", "# BootMode: Uefi", "5:3 error spec.settings Required"),
         ("BootMode: Uefi", "{BootMode:Uefi}", "5:3 error spec.settings StrayWord"),
         ("kind:", "Kind:", "1:1 error kind Required"),
         (
@@ -112,6 +113,14 @@ fn a_slip_in_the_frame_of_an_object_does_not_hide_its_settings() {
         ),
     ] {
         assert_eq!(workspace.findings(good.replace(written, slip), ""), [finding], "{slip}");
+    }
+}
+
+#[test]
+fn settings_that_are_no_map_are_told_how_to_become_one() {
+    for (written, fix) in [("- BootMode: Uefi", "with no dash"), ("BootMode:Uefi", "with a space after the colon")] {
+        let outcome = Workspace::new().pipe("check --objects export.json -", &worker(&[written]));
+        assert!(outcome.code == 1 && outcome.out.contains(fix), "{outcome:?}");
     }
 }
 

@@ -79,6 +79,9 @@ fn the_annotation_gives_a_new_host_a_verdict(cluster: &Cluster) {
         ["spec.settings[BootMode]: ValueNotAllowed", "spec.settings[TurboMod]: UnknownSetting"]
     );
 
+    let nothing_under_settings = refusal(&settings("site", "new", "rack-server", Value::Null));
+    assert_eq!(nothing_under_settings.causes(), ["spec.settings: FieldValueRequired"], "as `check` says");
+
     let misnamed = refusal(&settings("site", "new", "rack-servr", json!({})));
     assert_eq!(misnamed.causes(), ["metadata.annotations[portcullis/schema]: SchemaNotFound"]);
     assert!(misnamed.message().ends_with("did you mean rack-server?"), "{misnamed:?}");

@@ -92,6 +92,43 @@ fn a_registry_adds_labels_patterns_steps_and_immutability() {
 }
 
 #[test]
+fn a_registry_from_a_locked_machine_does_not_lock_what_the_schema_can_write() {
+    let workspace = Workspace::new();
+    let registry = |read_only: bool, immutable: bool| {
+        let tag = json!({"AttributeName": "Tag", "Type": "String", "ReadOnly": read_only, "Immutable": immutable});
+        workspace.write("registry.json", json!({"RegistryEntries": {"Attributes": [tag]}}).to_string());
+    };
+    registry(false, false);
+    workspace.write("open.yaml", workspace.run("schema registry.json --name open").out);
+    let findings = |host: String| workspace.findings(host, "--schema registry.json --objects open.yaml");
+    let immutable = ["6:5 error spec.settings[Tag] Immutable"];
+    registry(true, true);
+    assert_eq!(findings(newcomer("open", &["Tag: a"])), NONE);
+    assert_eq!(findings(profile("name: new", &["Tag: a"])), immutable);
+    registry(false, true);
+    assert_eq!(findings(newcomer("open", &["Tag: a"])), immutable);
+}
+
+#[test]
+fn a_registry_also_describes_a_machine_whose_network_card_has_another_address() {
+    let workspace = workspace();
+    let findings = |further: &str| {
+        let schema = workspace.run("schema registry.json").out;
+        workspace.write("sibling.yaml", format!("{schema}    {further}: {{attribute_type: String}}\n"));
+        workspace
+            .findings(newcomer("rack-server-2", &["FanFloor: 50"]), "--schema registry.json --objects sibling.yaml")
+    };
+    assert_eq!(findings("Adapter_0200000A00F1__Slot1_Name"), ["6:15 error spec.settings[FanFloor] OffStep"]);
+    assert_eq!(findings("OfAnotherModel"), NONE);
+}
+
+#[test]
+fn a_namespace_that_cannot_exist_is_wrong_usage() {
+    let outcome = workspace().run("schema bios.json -n a.b");
+    assert!(outcome.code == 2 && outcome.err.contains("'a.b' for '--namespace"), "{outcome:?}");
+}
+
+#[test]
 fn a_file_that_holds_no_usable_schema_is_refused_with_the_cause() {
     let workspace = workspace();
     for (text, cause) in [

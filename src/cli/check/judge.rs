@@ -97,15 +97,9 @@ impl Judge {
             let verdict = match handler.review(&Review::new(&json, &kind, Purpose::Check)).await {
                 Ok(verdict) => verdict,
                 Err(Failure::WrongType { field, problem }) => {
-                    let is_unquoted = ["boolean", "integer", "floating point"]
-                        .iter()
-                        .any(|found| problem == format!("expected a string, found {found}"));
                     if !subject.findings.iter().any(|found| found.denies() && found.field.pointer() == field.pointer())
                     {
-                        subject.findings.push(match is_unquoted {
-                            true => lint::not_a_string(field),
-                            false => Finding::deny(field, "WrongType", problem).secret(),
-                        });
+                        subject.findings.push(lint::wrong_type(field, problem));
                     }
                     break;
                 }

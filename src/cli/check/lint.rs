@@ -22,8 +22,19 @@ pub fn findings(object: &Node, text: &str) -> Vec<Finding> {
     lint.findings
 }
 
+/// For a value that a handler could not decode, with the slip in YAML that usually causes it.
+pub fn wrong_type(field: Field, problem: String) -> Finding {
+    let fix = match problem.strip_prefix("expected ").and_then(|rest| rest.split_once(", found ")) {
+        Some(("a string", "boolean" | "integer" | "floating point")) => return not_a_string(field),
+        Some(("a map", "sequence")) => "write each entry as `key: value`, with no dash before it",
+        Some(("a map", "string")) => "write each entry as `key: value`, with a space after the colon",
+        _ => "",
+    };
+    Finding::deny(field, "WrongType", problem).fix(fix).secret()
+}
+
 /// For a value where a string must be.
-pub fn not_a_string(field: Field) -> Finding {
+fn not_a_string(field: Field) -> Finding {
     Finding::deny(field, "WrongType", "is not read as a string, so the API server refuses it").fix("quote it").secret()
 }
 
