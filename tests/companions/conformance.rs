@@ -3,7 +3,7 @@
 use harness::{Cluster, Launch, conformance_data, eventually_eq, read_json_lines};
 use serde_json::Value;
 
-use crate::{expectation::first_unmet, stage::Stage};
+use crate::{expectation::first_unmet, sample::RECORD_FINALIZER, stage::Stage};
 
 #[test]
 fn nodes() {
@@ -75,10 +75,20 @@ fn reconcile(stage: &Stage, case: &Value, loaded: &[Value]) {
             server = stage.run(launch(stage, case));
         } else {
             stage.send(operation, &step["object"], &step["patch"]).unwrap();
+            eventually_eq(|| is_being_released(stage.cluster, &step["object"]), false);
             server.settle();
         }
     }
     eventually_eq(|| first_unmet(stage.cluster, case, loaded), None);
+}
+
+/// The one step whose outcome depends on timing: a machine that returns before its record has gone is released too.
+fn is_being_released(cluster: &Cluster, object: &Value) -> bool {
+    cluster.get(object).is_some_and(|stored| {
+        let metadata = &stored["metadata"];
+        let is_held = metadata["finalizers"].as_array().is_some_and(|held| held.contains(&RECORD_FINALIZER.into()));
+        is_held && metadata["deletionTimestamp"].is_string()
+    })
 }
 
 fn admit(stage: &Stage, case: &Value) {
