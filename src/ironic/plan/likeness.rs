@@ -83,6 +83,9 @@ fn variable_essence(variable: &Value) -> Option<Value> {
     match (variable["name"].as_str()?, variable["value"].as_str()) {
         (name, _) if INCIDENTAL_VARIABLES.contains(&name) => None,
         ("IRONIC_JSON_RPC_PORT", Some(port)) if port.parse() == Ok(Networking::default().ports().rpc.number) => None,
+        ("IRONIC_INSPECTOR_VLAN_INTERFACES", list) => {
+            Some(json!({"name": "IRONIC_ENABLE_VLAN_INTERFACES", "value": list}))
+        }
         (name @ "DHCP_RANGE", Some(ranges)) => Some(json!({"name": name, "value": with_prefix_length(ranges)})),
         _ => Some(variable.clone()),
     }
@@ -95,4 +98,17 @@ fn with_prefix_length(ranges: &str) -> String {
         Some(format!("{start},{length}"))
     });
     respelled.unwrap_or_else(|| ranges.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_is_compared_under_its_former_name_too() {
+        let template = |name, value| json!({"spec": {"containers": [{"env": [{"name": name, "value": value}]}]}});
+        let ours = template("IRONIC_ENABLE_VLAN_INTERFACES", "eth0");
+        assert!(has_all(&template("IRONIC_INSPECTOR_VLAN_INTERFACES", "eth0"), &ours));
+        assert!(!has_all(&template("IRONIC_INSPECTOR_VLAN_INTERFACES", "all"), &ours));
+    }
 }
