@@ -1,17 +1,16 @@
 //! Calls to the API server, each under a deadline. Bodies are the caller's own JSON, never a typed round trip.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::anyhow;
 use bytes::Bytes;
 use http::{Method, header};
 use http_body_util::BodyExt;
-use kube::config::{KubeConfigOptions, Kubeconfig};
 use prometheus::IntCounterVec;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Key, Kind, watch::WATCH_SECONDS};
+use super::{Connection, Key, Kind, connection::redacted};
 use crate::{
     telemetry::Metrics,
     text::{json_fault, printable, shortened},
@@ -20,20 +19,7 @@ use crate::{
 pub const FIELD_MANAGER: &str = "portcullis";
 /// Above the 10 s that a webhook on the way may take.
 const DEADLINE: Duration = Duration::from_secs(15);
-const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 4);
 const JSON: &str = "application/json";
-
-/// Which cluster to talk to, in kubectl's words.
-#[derive(clap::Args, Clone, Default)]
-#[command(about = None, long_about = None)]
-pub struct Connection {
-    /// The cluster [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
-    #[arg(long, value_name = "FILE")]
-    pub kubeconfig: Option<PathBuf>,
-    /// The kubeconfig context to use
-    #[arg(long, value_name = "NAME")]
-    pub context: Option<String>,
-}
 
 #[derive(Clone)]
 pub struct Api {
@@ -93,35 +79,11 @@ pub enum Write {
 
 impl Api {
     pub async fn connect(connection: &Connection, metrics: &Metrics) -> anyhow::Result<Self> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = match &connection.kubeconfig {
-            Some(file) => kube::Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?,
-            None if options.context.is_some() => kube::Config::from_kubeconfig(&options).await?,
-            None => {
-                kube::Config::infer().await.context("found no cluster; give --kubeconfig, or --objects for files")?
-            }
-        };
-        config.connect_timeout = Some(Duration::from_secs(5));
-        // A cut kills every pooled connection at once. Without this, each would cost a watch its whole silence in turn.
-        (config.read_timeout, config.reset_reader_on_write) = (Some(LONGEST_SILENCE), true);
-        // Callers retry with their own backoff, and admission must not wait.
-        config.default_retry = false;
-        let agent = concat!("portcullis/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((header::USER_AGENT, http::HeaderValue::from_static(agent)));
-        let host = config.cluster_url.authority().map(ToString::to_string).unwrap_or_default();
+        let (client, host) = connection.open().await?;
         let help = "Requests to the API server, apart from those of watch caches.";
         let requests = metrics.counter("rest_client_requests_total", help, &["code", "method", "host"]);
         let help = "Lists and watches that failed, by HTTP status. 410 is a watch that expired.";
         let watch_failures = metrics.counter("portcullis_watch_failures_total", help, &["resource", "code"]);
-        let client = kube::Client::try_from(config).map_err(|error| match error {
-            // kube would repeat the URL, with its password.
-            kube::Error::ProxyProtocolUnsupported { .. } => {
-                anyhow::anyhow!(
-                    "HTTPS_PROXY or the kubeconfig's proxy-url must start with http://, https:// or socks5://"
-                )
-            }
-            other => other.into(),
-        })?;
         Ok(Self { client, deadline: DEADLINE, host, requests, watch_failures })
     }
 
@@ -230,7 +192,7 @@ impl Api {
                 let refusal = serde_json::from_slice::<kube::core::Status>(&body);
                 (Some(status.as_u16()), refusal.map_or_else(|_| status.to_string(), |refusal| refusal.message))
             }
-            Err(error) => (None, error.root_cause().to_string()),
+            Err(error) => (None, redacted(&*error).unwrap_or_else(|| error.root_cause().to_string())),
         };
         Err(ApiError { code, action: action(), message: printable(&shortened(&message, 2000)).into_owned() })
     }
@@ -244,7 +206,7 @@ impl Api {
             let response = self.client.send(request.body(body.into())?).await?;
             Ok((response.status(), response.into_body().collect().await?.to_bytes()))
         };
-        let late = |_| anyhow::anyhow!("the API server did not answer within {:?}", self.deadline);
+        let late = |_| anyhow!("the API server did not answer within {:?}", self.deadline);
         tokio::time::timeout(self.deadline, exchange).await.map_err(late)?
     }
 }

@@ -2,6 +2,7 @@
 
 mod api;
 mod cache;
+mod connection;
 mod events;
 mod guarded;
 mod index;
@@ -15,8 +16,9 @@ mod stored;
 mod watch;
 mod world;
 
-pub use api::{Api, ApiError, Connection, FIELD_MANAGER, Reply, Write};
+pub use api::{Api, ApiError, FIELD_MANAGER, Reply, Write};
 pub use cache::{Cache, Cached, State, Stored};
+pub use connection::Connection;
 pub use events::{Event, Events, Regarding};
 pub use index::{Index, MultiMap};
 pub use kind::{Key, Kind};

@@ -16,6 +16,7 @@ use tracing::{debug, info, warn};
 use super::{
     Api, Kind, State,
     cache::{Identity, Sink},
+    connection::redacted,
 };
 
 /// A page is held whole while it is read, and one object can be 200 kB.
@@ -141,7 +142,8 @@ impl Failure {
             | WatchError(status) => Some(status.code),
             _ => None,
         };
-        Self { code, was_listing: matches!(error, InitialListFailed(_)), message: error.to_string() }
+        let message = redacted(&error).unwrap_or_else(|| error.to_string());
+        Self { code, was_listing: matches!(error, InitialListFailed(_)), message }
     }
 }
 

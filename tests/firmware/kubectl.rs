@@ -1,6 +1,5 @@
 //! Admission as a person meets it: real kubectl, a real API server, and the shipped manifests.
 
-use harness::{Canned, Replay};
 use serde_json::json;
 
 use crate::sample::{self, BINARY};
@@ -67,18 +66,4 @@ fn a_schema_that_the_cache_lacks_is_asked_for_and_a_failed_look_up_is_a_retryabl
         "{refused:?}"
     );
     want(json!({"BootMode": null})).unwrap();
-}
-
-#[test]
-fn the_api_server_is_reached_through_a_proxy_whose_password_is_never_shown() {
-    let cluster = sample::cluster();
-    let (installation, port) = (cluster.install(&[]), cluster.port);
-    let proxy = Replay::start(move |_| Canned::Tunnel(port));
-    let through = |scheme| {
-        installation.launch(BINARY).env("HTTPS_PROXY", format!("{scheme}://u:hunter2@127.0.0.1:{}", proxy.port))
-    };
-    through("http").start().stop();
-    assert!(proxy.requests(&format!("CONNECT 127.0.0.1:{port}")) > 0);
-    let (code, output) = through("ftp").fail();
-    assert!(code == 1 && output.contains("must start with http://") && !output.contains("hunter2"), "{output}");
 }

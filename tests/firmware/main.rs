@@ -9,6 +9,7 @@ mod controller;
 mod fleet;
 mod ironic_access;
 mod ironic_faults;
+mod kubeconfig;
 mod kubectl;
 mod real_ironic;
 mod sample;
