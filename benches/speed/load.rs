@@ -19,6 +19,7 @@ pub struct Target<'a> {
 }
 
 pub const ADMITTED: &str = "\"allowed\":true";
+pub const CONVERTED: &str = "\"status\":\"Success\"";
 pub const REFUSED: &str = "\"code\":422";
 
 impl<'a> Target<'a> {

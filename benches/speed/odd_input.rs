@@ -1,14 +1,25 @@
-//! Reviews far from the usual: how long the answer takes, and what it costs in memory.
+//! Requests far from the usual: how long the answer takes, and what it costs in memory, under the shipped limit on it.
 
 use std::time::Instant;
 
-use harness::{Connection, Launch, conformance_data, read_json};
+use harness::{Connection, Launch, Server, conformance_data, read_json};
 use serde_json::{Value, json};
 
-use crate::{BINARY, admission::PATH, table};
+use crate::{
+    BINARY,
+    admission::PATH,
+    load::{ADMITTED, CONVERTED, REFUSED},
+    table,
+};
+
+/// As in `manifests/default`. Past it an allocation fails, and the server aborts.
+const MEMORY_LIMIT: u64 = 1 << 30;
+
+/// A path, a body, and what the answer must hold.
+type Exchange = (&'static str, String, &'static str);
 
 pub fn run() {
-    let Some(data) = conformance_data("firmware") else { return };
+    let (Some(data), Some(samples)) = (conformance_data("firmware"), conformance_data("ssp/samples")) else { return };
     let [schema, host] =
         ["schema", "hfs"].map(|what| read_json(data.join(format!("golden/vendors/lenovo-sr670v2.{what}.json"))));
     let wanting = |settings: Value| {
@@ -24,33 +35,59 @@ pub fn run() {
         &format!("\"metadata\":{{\"x\":\"{}\",", "x".repeat(16_700_000)),
         1,
     );
+    let review = |body, expected| vec![(PATH, body, expected)];
+    let repeated =
+        wanting(json!({"FIRST": 1})).replacen(r#""FIRST""#, &format!(r#"{}"FIRST""#, r#""a":1,"#.repeat(2_750_000)), 1);
+    let conversion = read_json(samples.join("conversion-1.json"));
+    let converting = |object: &Value, bytes: usize, expected| {
+        let (mut review, object) = (conversion.clone(), object.to_string());
+        review["request"]["objects"] = json!(["OBJECTS"]);
+        let objects = vec![object.as_str(); bytes / (object.len() + 1)].join(",");
+        vec![("/convert", review.to_string().replacen(r#""OBJECTS""#, &objects, 1), expected)]
+    };
+    let mut bushy = conversion["request"]["objects"][0].clone();
+    let batch = converting(&bushy, (128 << 20) - 1000, CONVERTED);
+    (0..700_000).for_each(|number| bushy["spec"][format!("{number:x}")] = 1.into());
+    let costliest =
+        [vec![(PATH, repeated.clone(), REFUSED); 4], converting(&bushy, (128 << 20) - 1000, CONVERTED)].concat();
     let cases = [
-        ("20,000 unknown names", misspelled(20_000), "\"code\":422"),
-        ("200,000 unknown names", misspelled(200_000), "\"code\":422"),
+        ("20,000 unknown names", review(misspelled(20_000), REFUSED)),
+        ("200,000 unknown names", review(misspelled(200_000), REFUSED)),
         (
             "1,200,000 short names",
-            wanting((0..1_200_000).map(|number| (format!("{number:x}"), 1)).collect()),
-            "\"code\":422",
+            review(wanting((0..1_200_000).map(|number| (format!("{number:x}"), 1)).collect()), REFUSED),
         ),
-        ("One name of 1 MB", wanting(json!({"A".repeat(1_000_000): "x"})), "\"code\":422"),
-        ("Valid, 16 MiB", padded.clone(), "\"allowed\":true"),
-        ("The same, cut off", padded[..padded.len() - 9].to_owned(), "\"code\":400"),
-        ("16 million levels deep", "[".repeat(16_000_000), "\"code\":400"),
-        ("Over 16 MiB", " ".repeat(17 << 20), "\"code\":413"),
+        ("One name, 2,750,000 times", review(repeated, REFUSED)),
+        ("One name of 1 MB", review(wanting(json!({"A".repeat(1_000_000): "x"})), REFUSED)),
+        ("Valid, 16 MiB", review(padded.clone(), ADMITTED)),
+        ("The same, cut off", review(padded[..padded.len() - 9].to_owned(), "\"code\":400")),
+        ("16 million levels deep", review("[".repeat(16_000_000), "\"code\":400")),
+        ("Over 16 MiB", review(" ".repeat(17 << 20), "\"code\":413")),
+        ("A conversion of 128 MiB", batch),
+        ("Over 128 MiB", vec![("/convert", " ".repeat(129 << 20), "limit of 128 MiB")]),
+        ("At once: four with the repeated name, and 128 MiB of 7 MB objects", costliest),
     ];
-    table::header("Review | MB | Answered in ms | Peak MiB");
-    for (name, body, expected) in cases {
+    table::header("Request | MB | Answered in ms | Peak MiB");
+    for (name, exchanges) in cases {
         let server = Launch::on_objects(BINARY, std::slice::from_ref(&schema)).start();
-        let mut connection = Connection::open(server.port, &server.trusted);
-        let (request, start) = ([Connection::head(PATH, body.len()), body.clone().into()].concat(), Instant::now());
-        connection.send(&request);
-        let (answer, time) = (connection.receive().2, start.elapsed());
-        assert!(String::from_utf8_lossy(&answer).contains(expected), "{name}");
+        let pid = server.process.id().try_into().unwrap();
+        rlimit::prlimit(pid, rlimit::Resource::DATA, Some((MEMORY_LIMIT, MEMORY_LIMIT)), None).unwrap();
+        let start = Instant::now();
+        std::thread::scope(|scope| exchanges.iter().for_each(|it| _ = scope.spawn(|| exchange(&server, it))));
+        let (time, bytes) = (start.elapsed(), exchanges.iter().map(|(_, body, _)| body.len()).sum::<usize>());
         println!(
             "| {name} | {:.1} | {:.1} | {:.0} |",
-            body.len() as f64 / 1e6,
+            bytes as f64 / 1e6,
             time.as_secs_f64() * 1e3,
             server.process.peak_mib()
         );
     }
+}
+
+fn exchange(server: &Server, (path, body, expected): &Exchange) {
+    let mut connection = Connection::open(server.port, &server.trusted);
+    connection.send(&Connection::head(path, body.len()));
+    connection.send(body.as_bytes());
+    let answer = String::from_utf8(connection.receive().2).unwrap();
+    assert!(answer.contains(expected), "expected {expected}, got {answer:.500}");
 }

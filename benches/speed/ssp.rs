@@ -6,11 +6,9 @@ use serde_json::json;
 use crate::{
     BINARY,
     floor::{Floor, REWRITE, SCAN},
-    load::{ADMITTED, Target, compare},
+    load::{ADMITTED, CONVERTED, Target, compare},
     table,
 };
-
-const CONVERTED: &str = "\"status\":\"Success\"";
 
 pub fn run() {
     let Some(samples) = conformance_data("ssp/samples") else { return };
