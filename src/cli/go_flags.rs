@@ -14,45 +14,85 @@ pub fn go_style(flag: Arg) -> Arg {
     flag.hide_default_value(true).hide_possible_values(true)
 }
 
-/// Makes a line that starts with a flag mean `serve`, and gives the flags of `serve` their second dash.
-pub fn respell(command: &Command, arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let mut arguments: Vec<OsString> = arguments.into_iter().collect();
-    let first = arguments.get(1).and_then(|first| first.to_str()).unwrap_or_default();
-    if first.starts_with('-') && !["--help", "-h", "--version", "-V"].contains(&first) {
-        arguments.insert(1, "serve".into());
+/// To a Go operator, and so to the charts written for one, an empty value of these means the default.
+const UNSET_WHEN_EMPTY: [&str; 5] =
+    ["--kubeconfig", "--metrics-bind-address", "--schema-namespace", "--webhook-cert-dir", "--webhook-host"];
+
+/// Makes a line that starts with a flag mean `serve`, and rewrites the flags of `serve` as clap takes them.
+pub fn respell(command: &Command, arguments: Vec<OsString>) -> Vec<OsString> {
+    let mut words = arguments.into_iter().peekable();
+    let mut line = Vec::from_iter(words.next());
+    match words.peek().and_then(|first| first.to_str()).unwrap_or_default() {
+        "serve" | "--help" | "-help" | "-h" | "--version" | "-version" | "-V" => {}
+        other if command.find_subcommand(other).is_some() => return line.into_iter().chain(words).collect(),
+        other => line.extend(other.starts_with('-').then(|| "serve".into())),
     }
-    let Some(serve) = command.find_subcommand("serve").filter(|_| arguments.get(1).is_some_and(|name| name == "serve"))
-    else {
-        return arguments;
-    };
-    let is_flag = |name: &str| {
-        let has_name =
-            |flag: &Arg| flag.get_long() == Some(name) || flag.get_all_aliases().unwrap_or_default().contains(&name);
-        name == "help" || serve.get_arguments().any(has_name)
-    };
-    for argument in &mut arguments[2..] {
-        let Some(flag) = argument.to_str().and_then(|text| text.strip_prefix('-')) else { continue };
-        if is_flag(flag.split_once('=').map_or(flag, |(name, _)| name)) {
-            *argument = format!("--{flag}").into();
-        }
+    while let Some(word) = words.next().map(with_two_dashes) {
+        let is_unset = UNSET_WHEN_EMPTY.iter().any(|flag| {
+            word == *format!("{flag}=") || (word == *flag && words.next_if(|value| value.is_empty()).is_some())
+        });
+        line.extend((!is_unset).then_some(word));
     }
-    arguments
+    line
+}
+
+/// Unknown flags too: clap would read `-health-addr` as `-h` and more, print the help and exit 0.
+fn with_two_dashes(word: OsString) -> OsString {
+    match word.as_encoded_bytes() {
+        [b'-', letter, _, ..] if letter.is_ascii_alphabetic() => OsString::from_iter(["-".into(), word]),
+        _ => word,
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use clap::{ArgMatches, FromArgMatches, error::ErrorKind};
 
-    fn serve(line: &str) -> clap::ArgMatches {
-        let command = crate::cli::command();
-        let arguments = respell(&command, line.split(' ').map(OsString::from));
-        command.try_get_matches_from(arguments).unwrap().subcommand_matches("serve").unwrap().clone()
+    use super::*;
+    use crate::{cli::serve_flags::ServeFlags, server::BindAddress};
+
+    fn parse(line: &str) -> Result<ArgMatches, clap::Error> {
+        crate::cli::parse(line.split(' ').map(OsString::from))
+    }
+
+    fn serve(line: &str) -> ServeFlags {
+        ServeFlags::from_arg_matches(parse(line).unwrap().subcommand_matches("serve").unwrap()).unwrap()
     }
 
     #[test]
     fn takes_one_dash_and_values_for_switches_and_the_last_of_a_repeat() {
-        let matches = serve("portcullis -leader-elect --warn-only=false -webhook-port 1 -webhook-port=2");
-        assert!(matches.get_flag("leader_elect") && !matches.get_flag("warn_only"));
-        assert_eq!(matches.get_one::<u16>("webhook_port"), Some(&2));
+        let flags = serve("portcullis -leader-elect --warn-only=false -webhook-port 1 -webhook-port=2");
+        assert_eq!((flags.leader_elect, flags.warn_only, flags.webhook_port), (true, false, 2));
+        serve("portcullis serve -zap-encoder=JSON -zap-time-encoding ISO8601 -zap-stacktrace-level=Error");
+    }
+
+    #[test]
+    fn an_unknown_flag_is_named_whatever_its_first_letter() {
+        for flag in ["-health-addr", "-bogus"] {
+            let error = parse(&format!("portcullis {flag}=:9440")).unwrap_err();
+            assert!(error.exit_code() == 2 && error.to_string().contains(flag), "{error}");
+        }
+        assert_eq!(parse("portcullis -version").unwrap_err().kind(), ErrorKind::DisplayVersion);
+        assert_eq!(parse("portcullis serve -help").unwrap_err().kind(), ErrorKind::DisplayHelp);
+    }
+
+    #[test]
+    fn an_empty_value_means_what_it_does_in_go() {
+        let flags = serve("portcullis -kubeconfig  --webhook-host= -metrics-bind-address= -health-probe-bind-address=");
+        assert_eq!((flags.connection.kubeconfig, flags.webhook_host), (None, None));
+        assert_eq!(flags.metrics_bind_address, BindAddress::Everywhere(8080));
+        assert_eq!(flags.health_probe_bind_address, BindAddress::Off);
+        for safeguard in ["--objects=", "--client-ca-file="] {
+            assert!(parse(&format!("portcullis {safeguard}")).is_err());
+        }
+    }
+
+    #[test]
+    fn namespaces_are_tidied_and_one_that_cannot_exist_is_refused() {
+        let namespace = |list: &str| serve(&format!("portcullis -namespace={list}")).namespace();
+        assert_eq!(namespace("").unwrap(), None);
+        assert_eq!(namespace("metal3,\n").unwrap().unwrap(), "metal3");
+        assert_eq!(namespace("a,\tb").unwrap().unwrap(), "a,b");
+        assert!(namespace("a,$(POD_NAMESPACE)").unwrap_err().to_string().contains("\"$(POD_NAMESPACE)\""));
     }
 }

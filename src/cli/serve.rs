@@ -62,7 +62,7 @@ async fn serve(
     let (metrics, tasks) = (Metrics::default().with_process(), Tasks::here());
     let certificate = ServingCertificate::new(&metrics);
     let tls = flags.tls.policy(certificate.clone())?;
-    let (concurrency, namespace) = (flags.concurrency()?, flags.namespace());
+    let (concurrency, namespace) = (flags.concurrency()?, flags.namespace()?);
     let world = if flags.runs_from_files() {
         World::of_files(StoredObjects::read(&flags.objects)?)
     } else {

@@ -9,6 +9,7 @@ use super::{FAMILIES, go_flags, serve_certificate};
 use crate::{
     cluster::Connection,
     family::{ControllerEntry, Webhook},
+    names::is_dns_label,
     server::{BindAddress, tls},
     telemetry::logs,
     text::quoted,
@@ -45,7 +46,7 @@ pub struct ServeFlags {
     #[arg(long)]
     pub metrics_secure: bool,
     /// Where /healthz and /readyz are served; 0 turns them off
-    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081", value_parser = probe_address)]
     pub health_probe_bind_address: BindAddress,
     /// How long to keep serving after SIGTERM [default: 5s in a pod, else 0s]
     #[arg(long, value_name = "DURATION", value_parser = crate::text::go_duration)]
@@ -65,6 +66,10 @@ pub struct ServeFlags {
     pub tls: tls::Flags,
     #[command(flatten)]
     pub logs: logs::Flags,
+}
+
+fn probe_address(text: &str) -> Result<BindAddress, String> {
+    if text.is_empty() { Ok(BindAddress::Off) } else { text.parse() }
 }
 
 pub fn command() -> Command {
@@ -104,8 +109,14 @@ impl ServeFlags {
         if self.runs_from_files() { address.or_loopback() } else { address }
     }
 
-    pub fn namespace(&self) -> Option<String> {
-        self.namespace.clone().filter(|name| !name.is_empty())
+    /// The API server lists an impossible namespace as an empty one, so a controller would sit idle with no error.
+    pub fn namespace(&self) -> anyhow::Result<Option<String>> {
+        let names = self.namespace.as_deref().unwrap_or_default().split(',').map(str::trim);
+        let names: Vec<&str> = names.filter(|name| !name.is_empty()).collect();
+        if let Some(name) = names.iter().find(|name| !is_dns_label(name)) {
+            bail!("--namespace or WATCH_NAMESPACE holds {}, which is no namespace", quoted(name));
+        }
+        Ok((!names.is_empty()).then(|| names.join(",")))
     }
 
     pub fn shutdown_delay(&self) -> Duration {

@@ -22,16 +22,16 @@ pub struct Flags {
     #[arg(long)]
     zap_devel: bool,
     /// Shape of a line [default: json, or console with --zap-devel]
-    #[arg(long, value_name = "ENCODER", alias = "logformat")]
+    #[arg(long, value_name = "ENCODER", alias = "logformat", ignore_case = true)]
     zap_encoder: Option<Encoder>,
     /// trace, debug, info, warn, error, panic, or a verbosity above 0 [default: info, or debug with --zap-devel]
     #[arg(long, value_name = "LEVEL", value_parser = level, alias = "loglevel")]
     zap_log_level: Option<LevelFilter>,
     /// Has no effect: errors carry their causes instead of a stack trace
-    #[arg(long, value_name = "LEVEL", value_parser = ["info", "error", "panic"])]
+    #[arg(long, value_name = "LEVEL", value_parser = ["info", "error", "panic"], ignore_case = true)]
     zap_stacktrace_level: Option<String>,
     /// Shape of the time stamp
-    #[arg(long, value_name = "ENCODING", default_value = "rfc3339")]
+    #[arg(long, value_name = "ENCODING", default_value = "rfc3339", ignore_case = true)]
     zap_time_encoding: TimeEncoding,
 }
 
