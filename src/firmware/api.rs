@@ -103,6 +103,7 @@ pub struct FirmwareSchema {
 #[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SchemaMetadata {
+    #[serde(deserialize_with = "null_as_default")]
     pub owner_references: Vec<OwnerReference>,
 }
 
@@ -110,7 +111,9 @@ pub struct SchemaMetadata {
 #[serde(default, rename_all = "camelCase")]
 pub struct SchemaSpec {
     pub schema: Schema,
+    #[serde(deserialize_with = "null_as_default")]
     pub hardware_vendor: String,
+    #[serde(deserialize_with = "null_as_default")]
     pub hardware_model: String,
 }
 

@@ -94,8 +94,12 @@ impl From<SortedMap<'_, Rule>> for Schema {
 impl<'de> Deserialize<'de> for Schema {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = Box::<RawValue>::deserialize(deserializer)?;
-        let decode =
-            || serde_json::from_str::<SortedMap<Rule>>(json.get()).map(Self::from).map_err(|error| json_fault(&error));
+        let decode = || {
+            // The API server drops what is null, and a file must mean what it would once stored.
+            let rules = serde_json::from_str::<Option<SortedMap<Option<Rule>>>>(json.get());
+            let rules = rules.map_err(|error| json_fault(&error))?.unwrap_or_default().into_entries();
+            Ok(SortedMap::from_iter(rules.filter_map(|(name, rule)| Some((name.0, rule?)))).into())
+        };
         DECODED.get_or_make(json.get(), decode).map_err(serde::de::Error::custom)
     }
 }

@@ -96,9 +96,10 @@ impl Admission {
         if !self.warn_only {
             return Answer::of_verdict(subject, &self.route.kind, verdict);
         }
-        let mut warnings: Vec<String> = (verdict.findings.iter())
-            .map(|finding| if finding.denies() { format!("would be denied: {finding}") } else { finding.to_string() })
-            .collect();
+        // Denials come first, since the later warnings may not fit.
+        let (denials, remarks): (Vec<_>, Vec<_>) = verdict.findings.iter().partition(|finding| finding.denies());
+        let mut warnings: Vec<String> = denials.iter().map(|finding| format!("would be denied: {finding}")).collect();
+        warnings.extend(remarks.iter().map(ToString::to_string));
         if verdict.unlisted > 0 {
             warnings.insert(0, format!("{} not listed", counted(verdict.unlisted, "fault")));
         }

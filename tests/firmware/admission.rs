@@ -106,6 +106,17 @@ fn without_a_schema_the_rules_that_need_none_still_apply() {
 }
 
 #[test]
+fn a_field_left_empty_in_a_file_counts_as_absent_as_it_would_in_a_cluster() {
+    let mut sparse = schema();
+    sparse["metadata"]["ownerReferences"] = Value::Null;
+    (sparse["spec"]["hardwareVendor"], sparse["spec"]["hardwareModel"]) = (Value::Null, Value::Null);
+    sparse["spec"]["schema"]["AssetTag"] = Value::Null;
+    let server = Launch::on_objects(BINARY, &[sparse]).start();
+    let answer = update(&server, json!({}), json!({"AssetTag": "x", "BootMode": "x"}));
+    assert_eq!(answer.faults(), ["AssetTag: NotInSchema", "BootMode: ValueNotAllowed"]);
+}
+
+#[test]
 fn no_message_or_log_repeats_what_may_be_a_secret() {
     let server = server(&["--zap-log-level=debug"]);
     let secret = "correct-horse-battery-staple";
@@ -122,13 +133,21 @@ fn no_message_or_log_repeats_what_may_be_a_secret() {
 
 #[test]
 fn warn_only_admits_and_says_what_it_would_have_refused() {
-    let server = server(&["--warn-only"]);
+    let mut locked = schema();
+    locked["metadata"]["name"] = "locked".into();
+    locked["spec"]["schema"] = (0..40).map(|number| (format!("Locked{number}"), json!({"read_only": true}))).collect();
+    let server = Launch::on_objects(BINARY, &[schema(), locked]).args(["--warn-only"]).start();
     let answer = update(&server, json!({}), json!({"BootMod": "Bios"}));
     assert!(answer.faults().is_empty());
     assert_eq!(
         answer.warnings(),
         ["would be denied: spec.settings[BootMod]: this machine has no such setting; did you mean BootMode?"]
     );
+    // The API server passes on only so many warnings, and mere remarks must not use them up.
+    let mut wanted: Value = (0..40).map(|number| (format!("Locked{number}"), "x")).collect();
+    wanted["Typo"] = "x".into();
+    let answer = Answer::of(&server, &new_host(wanted, json!({"portcullis/schema": "locked"})), &Value::Null);
+    assert!(answer.warnings()[0].starts_with("would be denied: spec.settings[Typo]"), "{answer:?}");
     assert_eq!(server.post(PATH, "{").1["response"]["allowed"], false);
 }
 

@@ -125,6 +125,11 @@ impl Setting<'_> {
                     _ => "write it without a plus sign or leading zeros".to_owned(),
                 },
             ),
+            Fault::EndlessBoolean if self.kind().is_untyped() => said(
+                "EndlessBoolean",
+                "has no known type; if it is a boolean, baremetal-operator would never see it applied and would reboot the host for ever",
+                "set it at the BMC",
+            ),
             Fault::EndlessBoolean => (
                 "EndlessBoolean",
                 format!(
@@ -161,8 +166,8 @@ impl Setting<'_> {
     fn nearest_name(&self) -> String {
         let Machine { schema, current, .. } = self.machine;
         let found = match (schema, current) {
-            (Some(schema), _) => nearest(self.name, schema.iter().map(|(name, _)| name).take(MOST_CANDIDATES)),
-            (None, Some(current)) => nearest(self.name, current.iter().map(|(name, _)| name).take(MOST_CANDIDATES)),
+            (Some(schema), _) => meant(self.name, schema.iter().map(|(name, _)| name)),
+            (None, Some(current)) => meant(self.name, current.iter().map(|(name, _)| name)),
             (None, None) => None,
         };
         match found.filter(|found| *found != self.name) {
@@ -214,6 +219,13 @@ impl Setting<'_> {
             "quote this number".to_owned()
         }
     }
+}
+
+/// Supermicro adds a code to each name of its setup screen, which can outweigh a short one: `SNC` is `SNC_F300`.
+fn meant<'n>(typed: &str, names: impl Iterator<Item = &'n str> + Clone) -> Option<&'n str> {
+    let names = names.take(MOST_CANDIDATES);
+    let with_code = |name: &&str| name.rsplit_once('_').is_some_and(|(stem, _)| stem.eq_ignore_ascii_case(typed));
+    nearest(typed, names.clone()).or_else(|| names.clone().find(with_code))
 }
 
 fn range(rule: &Rule) -> String {

@@ -83,10 +83,16 @@ impl<'a> Setting<'a> {
             }
             (Some(fault), _) if is_validated => Some(deny(fault)),
             (Some(fault), _) => self.tripping_bmo().map(deny).or(Some(warn(fault))),
-            (None, _) => {
-                let may_be_endless = *self.kind() == Type::Boolean && !self.is_read() && !self.machine.allow_booleans;
-                self.tripping_bmo().map(deny).or(may_be_endless.then_some(warn(Fault::EndlessBoolean)))
-            }
+            (None, _) => self.tripping_bmo().map(deny).or(self.may_be_endless().then_some(warn(Fault::EndlessBoolean))),
+        }
+    }
+
+    /// Either its type or its spelling in status is unknown. Ironic finds no registry for some machines.
+    fn may_be_endless(&self) -> bool {
+        match (self.kind(), self.value) {
+            (Type::Boolean, _) => !self.is_read() && !self.machine.allow_booleans,
+            (Type::Untyped, Value::Text(text)) => self.reads_back_as_digit() && matches!(&**text, "true" | "false"),
+            _ => false,
         }
     }
 

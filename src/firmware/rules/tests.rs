@@ -30,6 +30,22 @@ fn current() -> Json {
     json!({"Choice": "On", "Flag": "1", "Hidden": "", "Locked": "1", "Number": "1", "Secret": "", "Text": "", "Untyped": ""})
 }
 
+#[test]
+fn a_boolean_whose_type_is_unknown_is_admitted_with_a_warning() {
+    let findings = |wanted: &str, current: &str| {
+        let (verdict, _) = judge(&json!({"Untyped": wanted}), Some(&json!({"Untyped": current})), &schema());
+        Vec::from_iter(verdict.findings.iter().map(|finding| (finding.reason, finding.severity)))
+    };
+    assert_eq!(findings("true", "0"), [("EndlessBoolean", Severity::Warn)]);
+    assert_eq!([findings("1", "0"), findings("true", "false")], [[], []]);
+}
+
+#[test]
+fn a_short_name_without_its_vendors_code_is_recognised() {
+    let (verdict, _) = judge(&json!({"SNC": "x"}), None, &json!({"SMT_0001": {}, "SNC_F300": {}}));
+    assert_eq!(verdict.findings[0].fix, "did you mean SNC_F300?");
+}
+
 proptest! {
     #![proptest_config(harness::seeded(2000))]
 
