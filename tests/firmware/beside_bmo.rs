@@ -45,17 +45,22 @@ fn status_that_records_the_generation_and_the_reading_is_left_and_a_newer_one_is
     server.settle();
     assert_eq!(host.stored(), written);
 
+    let written = write_as_bmo(&host, &schema, true, json!({}));
+    eventually_eq(|| ironic.reads("shared"), 3);
+    server.settle();
+    assert_eq!(host.stored(), written, "a password that is left out is no reason to write either");
+
     // It writes a newer reading while ours is on its way.
     let (release, released) = mpsc::channel::<()>();
     let (released, old) =
         (Mutex::new(released), bios(json!({"Setup001": password, "BootMode": {"value": "Bios"}})).to_string());
     ironic.behave("shared", move || (released.lock().unwrap().recv(), Canned::Reply(200, old.as_str().into())).1);
     host.want(json!({"QuietBoot": null}));
-    eventually_eq(|| ironic.reads("shared"), 3);
+    eventually_eq(|| ironic.reads("shared"), 4);
     ironic.report("shared", &bios(json!({"Setup001": password, "AssetTag": {"value": "new"}})));
     let written = write_as_bmo(&host, &schema, false, json!({"Setup001": "hunter2", "AssetTag": "new"}));
     drop(release);
-    eventually_eq(|| ironic.reads("shared") >= 4, true);
+    eventually_eq(|| ironic.reads("shared") >= 5, true);
     server.settle();
     assert_eq!(host.stored(), written);
 }
@@ -82,4 +87,8 @@ fn with_no_ironic_it_frees_stuck_hosts_and_reports_by_the_status_that_is_there()
     );
     assert_eq!(unread.stored(), unread.settings);
     assert_eq!(cluster.writes().iter().filter(|write| write.resource.starts_with("hostfirmware")).count(), 2);
+
+    fleet::revoke(&cluster, "hostfirmwaresettings/status");
+    host.want(json!({"TurboMod": null}));
+    assert!(host.event("WriteRefused").contains("cannot write hostfirmwaresettings.metal3.io/status"));
 }

@@ -116,3 +116,34 @@ fn leaves_alone_hosts_that_are_not_ready_and_reacts_when_they_are() {
     eventually_eq(|| standings(&server), [2.0, 0.0, 0.0, 0.0]);
     assert_eq!(ironic.replay.requests("GET"), 7);
 }
+
+#[test]
+fn takes_up_restored_and_recreated_hosts_and_acts_on_none_that_it_cannot_watch() {
+    let (cluster, ironic) = (sample::cluster(), FakeIronic::start());
+    let installation = fleet::install(&cluster);
+    // From a backup of another namespace: the generation starts again, and the schema is not there.
+    let restored = Host::add(&cluster, "host", json!({"BootMode": "Bios"}));
+    let stale = |name| json!({"type": name, "status": "False", "observedGeneration": 7});
+    let mut status = sample::host(json!({}))["status"].take();
+    status["schema"]["namespace"] = "former".into();
+    status["conditions"] = json!([stale("Valid"), stale("ChangeDetected")]);
+    cluster.patch_status(&restored.settings, &json!({"status": status})).unwrap();
+    let server = ironic.launch(&installation).env("IRONIC_CLIENT_TIMEOUT", "0").start();
+    assert_eq!(restored.verdict(), (true, true));
+    assert_eq!(restored.acknowledged()["schema"]["namespace"], "default");
+
+    cluster.delete(&restored.settings).unwrap();
+    let host = Host::settings_only(&cluster, "host", json!({}));
+    assert_eq!(host.verdict(), (true, false));
+    let owners = || cluster.get(&host.schema()).unwrap()["metadata"]["ownerReferences"].to_string();
+    eventually_eq(|| owners().contains(host.settings["metadata"]["uid"].as_str().unwrap()), true);
+    eventually_eq(|| standings(&server), [1.0, 0.0, 0.0, 0.0]);
+
+    // It could not see the host being paused. The restart ends the watch that was permitted.
+    fleet::revoke(&cluster, "baremetalhosts");
+    cluster.restart_api_server();
+    eventually_eq(|| standings(&server), [0.0; 4]);
+    host.want(json!({"BootMode": "Bios"}));
+    fleet::install(&cluster);
+    assert_eq!(host.verdict(), (true, true));
+}

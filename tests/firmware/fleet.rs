@@ -56,6 +56,14 @@ pub fn install(cluster: &Cluster) -> Installation<'_> {
     cluster.install(&["manifests/components/hardware"])
 }
 
+/// Takes a resource out of the shipped role, until the next installation.
+pub fn revoke(cluster: &Cluster, resource: &str) {
+    let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "portcullis-firmware"}});
+    let rules = cluster.get(&role).unwrap()["rules"].to_string().replace(resource, "revoked");
+    cluster.patch(&role, &json!({"rules": rules.parse::<Value>().unwrap()})).unwrap();
+    cluster.await_rbac();
+}
+
 /// Ironic's reply for the sample machine, with `changes` merged into its entries by name.
 pub fn bios(changes: Value) -> Value {
     let mut entries = sample::schema()["spec"]["schema"].take();

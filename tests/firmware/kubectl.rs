@@ -49,6 +49,7 @@ fn a_schema_that_the_cache_lacks_is_asked_for_and_a_failed_look_up_is_a_retryabl
     };
     // Unable to watch, the cache never has it.
     allow(&["get"]);
+    cluster.await_rbac();
     let host = cluster.load(&sample::host(json!({"BootMode": "Bios"})));
     let _server = installation.launch(BINARY).start();
     installation.register_webhooks();

@@ -42,7 +42,7 @@ fn a_schema_is_repaired_and_its_owners_follow_the_hosts() {
 
     server.stop();
     cluster.patch(&schema, &edit).unwrap();
-    let _server = ironic.launch(&installation).start();
+    let server = ironic.launch(&installation).args(["--schema-namespace=default"]).start();
     eventually_eq(|| spec()["schema"].take(), right);
 
     for (name, host, left) in [("a", &a, Some(vec!["b".to_owned()])), ("b", &b, None)] {
@@ -51,6 +51,21 @@ fn a_schema_is_repaired_and_its_owners_follow_the_hosts() {
         assert_ne!(host.schema(), schema);
         eventually_eq(|| owners(&cluster, &schema), left);
     }
+
+    // It is in the catalogue, so a host of any namespace may rely on it.
+    let relied_on = a.schema();
+    cluster.namespace("site");
+    let mut waiting = sample::new_host(json!({}), json!({"portcullis/schema": relied_on["metadata"]["name"]}));
+    waiting["metadata"]["namespace"] = "site".into();
+    cluster.load(&waiting);
+    for (name, host) in [("a", &a), ("b", &b)] {
+        ironic.report(name, &bios(json!({"AddedByAnother": {"value": "1"}})));
+        host.want(json!({"BootMode": "Bios"}));
+        assert_ne!(host.schema(), relied_on);
+    }
+    eventually_eq(|| owners(&cluster, &b.schema()).unwrap().len(), 2);
+    server.settle();
+    assert!(cluster.get(&relied_on).is_some());
 }
 
 #[test]

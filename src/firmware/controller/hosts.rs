@@ -75,9 +75,7 @@ impl Term<'_> {
             Err(error) if error.is_conflict() => Duration::ZERO,
             // The runner retries within milliseconds, and each try would cost Ironic a whole reading.
             Err(error) => {
-                if let Some(event) = Event::of_refusal(error) {
-                    self.events.publish(settings.regarding(&SETTINGS), &event).await;
-                }
+                self.report_refusal(settings, error).await;
                 failures = last.map_or(0, |last| last.failures) + 1;
                 WHILE_UNREADABLE.min(Duration::from_secs(1 << failures.min(5)))
             }
@@ -104,12 +102,22 @@ impl Term<'_> {
                     schema: Some(&schema.spec.schema),
                     allow_booleans: settings.allow_booleans,
                 };
-                self.conclude(&settings, &machine, None).await?.standing()
+                let outcome = self.conclude(&settings, &machine, None).await;
+                if let Err(error) = &outcome {
+                    self.report_refusal(&settings, error).await;
+                }
+                outcome?.standing()
             }
             _ => Standing::Unreadable,
         };
         self.ledger.update(&key, |entry| entry.standing = Some(standing));
         Ok(Next::OnChange)
+    }
+
+    async fn report_refusal(&self, settings: &Stored<Settings>, error: &ApiError) {
+        if let Some(event) = Event::of_refusal(error) {
+            self.events.publish(settings.regarding(&SETTINGS), &event).await;
+        }
     }
 
     fn managed(&self, key: &Key) -> Option<Managed> {
@@ -147,7 +155,9 @@ impl Term<'_> {
         // BMO stores the values of password-typed entries. Our cache cannot tell whether only those differ.
         let Some(reply) = self.api.get(&SETTINGS, &settings.key).await? else { return Ok(false) };
         let status = reply.decode::<WholeSettings>()?.status;
-        Ok(status.is_some_and(|status| Digest::of(&status.settings, &reading.passwords) == read))
+        let [stored, read] = [&status.unwrap_or_default().settings, &reading.current]
+            .map(|values| Digest::of(values, &reading.passwords));
+        Ok(stored == read)
     }
 
     async fn conclude(

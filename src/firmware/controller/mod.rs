@@ -22,11 +22,12 @@ pub use self::{
     views::Host as Hardware,
 };
 use super::{
+    CatalogueFlags,
     api::{FirmwareSchema, HOST, SCHEMA, SETTINGS},
     ironic::{Ironic, Source},
 };
 use crate::{
-    cluster::{Api, Cache, Events, Index, Key, Queue, Watch},
+    cluster::{Api, Cache, Events, Index, Key, Queue, Watch, while_synced},
     family::{Context, Controller},
 };
 
@@ -38,18 +39,22 @@ pub fn build(context: &Context) -> anyhow::Result<Box<dyn Controller>> {
     if ironic.is_none() {
         info!("no Ironic is configured; judging settings by the status that baremetal-operator writes");
     }
-    Ok(Box::new(Firmware { api: context.world.cluster()?, context: context.clone(), ironic }))
+    let catalogue = context.flags::<CatalogueFlags>()?.namespace(context.own_namespace.as_deref()).to_owned();
+    Ok(Box::new(Firmware { api: context.world.cluster()?, context: context.clone(), ironic, catalogue }))
 }
 
 struct Firmware {
     context: Context,
     api: Api,
     ironic: Option<Ironic>,
+    catalogue: String,
 }
 
-/// One term as the leader.
+/// One term as the leader, with caches that can be believed.
 struct Term<'f> {
     api: &'f Api,
+    /// The namespace whose schemas any host may name.
+    catalogue: &'f str,
     hosts: Arc<Cache<Host>>,
     settings: Arc<Cache<Settings>>,
     schemas: Arc<Cache<FirmwareSchema>>,
@@ -65,13 +70,26 @@ struct Term<'f> {
 #[async_trait]
 impl Controller for Firmware {
     async fn run(&self) {
-        let Context { world, metrics, namespace, concurrency, .. } = &self.context;
+        let Context { world, namespace, .. } = &self.context;
         let watch = |kind| Watch::all(kind).within(namespace.as_deref());
         let (hosts, settings, schemas) =
             (world.cache(watch(HOST)), world.cache(watch(SETTINGS)), world.cache(watch(SCHEMA)));
-        tokio::join!(hosts.synced(), settings.synced(), schemas.synced());
+        let states = vec![hosts.states(), settings.states(), schemas.states()];
+        while_synced(states, || self.serve_term(hosts.clone(), settings.clone(), schemas.clone())).await;
+    }
+}
+
+impl Firmware {
+    async fn serve_term(
+        &self,
+        hosts: Arc<Cache<Host>>,
+        settings: Arc<Cache<Settings>>,
+        schemas: Arc<Cache<FirmwareSchema>>,
+    ) {
+        let Context { metrics, concurrency, .. } = &self.context;
         let term = Term {
             api: &self.api,
+            catalogue: &self.catalogue,
             users: Index::new::<Settings>(&settings, |settings| Vec::from_iter(settings.schema().cloned())),
             hosts,
             settings,

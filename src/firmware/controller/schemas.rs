@@ -97,10 +97,9 @@ impl Term<'_> {
         let owners = schema_plan::owners(had, &users, |owner| self.has_moved(owner, &key));
         let is_abandoned = owners.is_empty() && !had.is_empty();
         let is_named = || {
-            self.settings
-                .in_namespace(&key.namespace)
-                .iter()
-                .any(|settings| settings.reference.as_ref() == Some(&key.name))
+            let is_catalogue = key.namespace == self.catalogue;
+            let in_reach = if is_catalogue { self.settings.all() } else { self.settings.in_namespace(&key.namespace) };
+            in_reach.iter().any(|settings| settings.reference.as_ref() == Some(&key.name))
         };
         if is_abandoned {
             // The garbage collector never takes an object that has no owner, so the last one stays or it goes.

@@ -106,12 +106,13 @@ pub struct Status {
 pub struct Digest(u64);
 
 impl Digest {
-    /// The values of `passwords`, a sorted list of names, count as empty.
+    /// Leaves out `passwords`, a sorted list of names.
     pub fn of(current: &Current, passwords: &[String]) -> Option<Self> {
         let mut hasher = DefaultHasher::new();
         for (name, value) in current.iter() {
-            let is_password = passwords.binary_search_by(|password| password.as_str().cmp(name)).is_ok();
-            (name, if is_password { "" } else { value }).hash(&mut hasher);
+            if passwords.binary_search_by(|password| password.as_str().cmp(name)).is_err() {
+                (name, value).hash(&mut hasher);
+            }
         }
         (!current.is_empty()).then(|| Self(hasher.finish()))
     }

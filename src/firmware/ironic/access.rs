@@ -72,9 +72,8 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-pub fn duration_variable(name: &str, default_seconds: u64) -> anyhow::Result<Duration> {
-    let Some(text) = variable(name) else { return Ok(Duration::from_secs(default_seconds)) };
-    go_duration(&text).map_err(|problem| anyhow::anyhow!("{name}: {problem}"))
+pub fn duration_variable(name: &str) -> anyhow::Result<Option<Duration>> {
+    variable(name).map(|text| go_duration(&text).map_err(|problem| anyhow::anyhow!("{name}: {problem}"))).transpose()
 }
 
 fn from_files(endpoint: &Url) -> anyhow::Result<Access> {

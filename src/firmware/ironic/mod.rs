@@ -41,8 +41,10 @@ impl Ironic {
         for code in ["200", "error"] {
             requests.with_label_values(&[code]);
         }
-        let deadline = duration_variable("IRONIC_CLIENT_TIMEOUT", 30)?;
-        let freshness = duration_variable("IRONIC_CLIENT_CACHE_TTL", 5)?;
+        // To Go, zero means no deadline. Here every call has one.
+        let deadline = duration_variable("IRONIC_CLIENT_TIMEOUT")?.filter(|deadline| !deadline.is_zero());
+        let deadline = deadline.unwrap_or(Duration::from_secs(30));
+        let freshness = duration_variable("IRONIC_CLIENT_CACHE_TTL")?.unwrap_or(Duration::from_secs(5));
         Ok(Self { source, deadline, freshness, session: Mutex::default(), requests })
     }
 
