@@ -1,6 +1,6 @@
 //! Keeps a cache in step with the API server.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{borrow::Cow, error::Error, io, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use kube::{
@@ -10,7 +10,7 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
 
 use super::{
@@ -25,6 +25,9 @@ const PAGE_SIZE: u32 = 25;
 pub(super) const WATCH_SECONDS: u32 = 30;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// After a restore from a backup, the API server accepts a watch from a version that it has not reached, and sends
+/// nothing. So once it has been down, a silence this long calls for a new list.
+const SILENCE_AFTER_OUTAGE: Duration = Duration::from_secs(5);
 
 /// Which objects a cache holds.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -66,9 +69,19 @@ impl Watch {
             ..watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS)
         };
         let start = || watcher::watcher(objects.clone(), config.clone()).boxed();
-        let (mut events, mut streak) = (start(), Streak::default());
-        while let Some(event) = events.next().await {
-            let Err(failure) = event.map(|event| self.deliver(event, &*cache)).map_err(Failure::of) else { continue };
+        let (mut events, mut streak, mut patience) = (start(), Streak::default(), Duration::MAX);
+        loop {
+            let Ok(Some(event)) = timeout(patience, events.next()).await else {
+                (events, patience) = (start(), Duration::MAX);
+                continue;
+            };
+            let Err(failure) = event.map(|event| self.deliver(event, &*cache)).map_err(Failure::of) else {
+                patience = Duration::MAX;
+                continue;
+            };
+            if failure.is_outage {
+                patience = SILENCE_AFTER_OUTAGE;
+            }
             let code = failure.code.map_or("error".to_owned(), |code| code.to_string());
             api.watch_failures.with_label_values(&[self.kind.to_string(), code]).inc();
             let (pause, is_news) = streak.add(failure.code);
@@ -130,6 +143,8 @@ struct Failure {
     /// The API server's status, if it answered.
     code: Option<u16>,
     was_listing: bool,
+    /// Nothing listens at the API server's address.
+    is_outage: bool,
     message: String,
 }
 
@@ -143,7 +158,9 @@ impl Failure {
             _ => None,
         };
         let message = redacted(&error).unwrap_or_else(|| error.to_string());
-        Self { code, was_listing: matches!(error, InitialListFailed(_)), message }
+        let is_outage = std::iter::successors(Some::<&dyn Error>(&error), |&error| error.source())
+            .any(|cause| cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused));
+        Self { code, was_listing: matches!(error, InitialListFailed(_)), is_outage, message }
     }
 }
 

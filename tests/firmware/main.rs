@@ -12,5 +12,6 @@ mod ironic_faults;
 mod kubeconfig;
 mod kubectl;
 mod real_ironic;
+mod restore;
 mod sample;
 mod schemas;
