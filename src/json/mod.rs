@@ -63,6 +63,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
 }
 
 /// For `#[serde(default, deserialize_with = "null_as_default")]`: Go reads `null` as the zero value.
+// Inlined, its hundreds of copies lie beside their callers, and those of unused families stay out of memory.
+#[inline(always)]
 pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
 where
     D: Deserializer<'de>,
