@@ -1,4 +1,4 @@
-//! Addresses and networks, as strictly as Go's `netip` reads them.
+//! Addresses, networks and URLs, as strictly as Go's `netip` and `net/url` read them.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
@@ -47,6 +47,51 @@ pub fn usual_pool(network: IpNet) -> [Option<IpAddr>; 2] {
         }
     };
     pool.map(|end| end.filter(|end: &IpAddr| network.contains(end)))
+}
+
+/// The crate `url` reads as a browser does: it finds a host in `https:///kernel`, and none in `http://[fe80::1%25eth0]`.
+pub struct UrlParts<'a> {
+    pub scheme: &'a str,
+    /// With its port.
+    pub host: &'a str,
+    pub path: &'a str,
+    pub is_well_formed: bool,
+}
+
+impl<'a> UrlParts<'a> {
+    pub fn of(url: &'a str) -> Self {
+        let (scheme, rest) = url.split_once(':').unwrap_or_default();
+        let (rest, fragment) = rest.split_once('#').unwrap_or((rest, ""));
+        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+        let (authority, path) =
+            rest.strip_prefix("//").map_or(("", rest), |rest| rest.split_at(rest.find('/').unwrap_or(rest.len())));
+        let (user, host) = authority.rsplit_once('@').unwrap_or(("", authority));
+        let is_escape = |rest: &str| rest.get(..2).is_some_and(|digits| digits.bytes().all(|d| d.is_ascii_hexdigit()));
+        let is_well_formed = scheme.starts_with(|c: char| c.is_ascii_alphabetic())
+            && scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
+            && [rest, query].iter().all(|part| !part.contains(|c: char| c.is_ascii_control()))
+            && [rest, fragment].iter().all(|part| part.split('%').skip(1).all(is_escape))
+            && user.chars().all(|c| c.is_ascii_alphanumeric() || "-._:~!$&'()*+,;=%@".contains(c))
+            && is_host_and_port(host, ["http", "https"].iter().any(|web| scheme.eq_ignore_ascii_case(web)));
+        Self { scheme, host, path, is_well_formed }
+    }
+}
+
+/// Other schemes than HTTP may have colons in the host, as lists of servers do.
+fn is_host_and_port(text: &str, is_http: bool) -> bool {
+    let is_port = |port: &str| port.bytes().all(|digit| digit.is_ascii_digit());
+    let split = text.rsplit_once(':').filter(|(_, port)| is_port(port));
+    let host = split.map_or(text, |(host, _)| host);
+    let is_name = |name: &str| {
+        // Only a percent sign, or a byte beyond ASCII.
+        let may_be_escaped = |rest: &str| rest.starts_with("25") || rest >= "8";
+        !name.contains(|c| " [\\^`{|}".contains(c)) && name.split('%').skip(1).all(may_be_escaped)
+    };
+    let Some(address) = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) else {
+        return is_name(host) && (!host.contains(':') || (split.is_some() && !is_http));
+    };
+    let (address, zone) = address.split_once("%25").unwrap_or((address, "none"));
+    address.parse::<Ipv6Addr>().is_ok() && !zone.is_empty() && is_name(zone)
 }
 
 #[cfg(test)]

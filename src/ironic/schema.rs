@@ -60,7 +60,8 @@ pub fn judge(schema: &Value, value: &Value, field: &Field, findings: &mut Vec<Fi
                     format!("use {}", allowed.join(" or ")),
                 );
             }
-            if schema["format"] == "uri" && !text.starts_with('/') && url::Url::parse(text).is_err() {
+            if schema["format"] == "uri" && !text.starts_with('/') && !super::address::UrlParts::of(text).is_well_formed
+            {
                 deny("InvalidUrl", "is not a URL".into(), "write it like https://example.com/path".into());
             }
         }

@@ -46,7 +46,8 @@ impl Version {
             return Some(Self::Latest);
         }
         let (major, minor) = text.split_once('.')?;
-        Some(Self::Numbered(major.parse().ok().filter(|major| *major > 0)?, minor.parse().ok()?))
+        let number = |text: &str| u32::try_from(text.parse::<i64>().ok()?).ok();
+        Some(Self::Numbered(number(major).filter(|major| *major > 0)?, number(minor)?))
     }
 
     /// `latest` is whatever was newest when it was pulled, so any number may follow it.

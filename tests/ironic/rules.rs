@@ -57,10 +57,17 @@ const SPECS: &str = r#"
 {prometheusExporter: {enabled: true, bindAddress: "::ffff:127.0.0.2"}} => prometheusExporter.bindAddress: Unreachable
 {tls: {bmcCA: {kind: ConfigMap, name: a}, bmcCAName: a, trustedCA: {kind: Secret, name: ""}}} => tls.bmcCAName: Conflict, tls.trustedCA.name: Required
 {version: "037.00"} =>
+{version: "+37.-0"} =>
+{version: "37.-1"} => version: UnsupportedVersion
 {version: "36.0"} => version: UnsupportedVersion
 {version: "29.0"} => version: UnsupportedVersion
 {version: "29.0", databaseName: db} =>
 {overrides: {agentImages: [{kernel: "FILE:/k", initramfs: " oci://r.example/i:1 "}]}} =>
+{overrides: {agentImages: [{kernel: "http://[fe80::1%25eth0]:6180/k", initramfs: "https://u:p@h/a%20b?sig=100%"}]}} =>
+{overrides: {agentImages: [{kernel: "http://h:70000/k", initramfs: "http://10.0.0.256/i"}]}} => warn overrides.agentImages[0].kernel, warn overrides.agentImages[0].initramfs
+{overrides: {agentImages: [{kernel: "oci://a:1:2/k", initramfs: "http://a%41/i"}]}} => overrides.agentImages[0].initramfs: InvalidUrl, warn overrides.agentImages[0].kernel
+{overrides: {agentImages: [{kernel: "http://h/100%", initramfs: 'http://h\i'}]}} => overrides.agentImages[0].kernel: InvalidUrl, overrides.agentImages[0].initramfs: InvalidUrl
+{overrides: {agentImages: [{kernel: "http://fd00::1/k", initramfs: "http://u@/i"}]}} => overrides.agentImages[0].kernel: InvalidUrl, overrides.agentImages[0].initramfs: InvalidUrl
 {overrides: {agentImages: [{kernel: "https:///k", initramfs: " "}, {kernel: "file://h/k", initramfs: "http://h:x/i"}]}} => overrides.agentImages[0].kernel: InvalidUrl, overrides.agentImages[0].initramfs: Required, overrides.agentImages[1].kernel: InvalidUrl, overrides.agentImages[1].initramfs: InvalidUrl, overrides.agentImages[1].architecture: Duplicate
 {networkingService: {enabled: true, providerNetworks: [{type: idle, allowedVLANs: ["5"]}, {type: idle, mode: trunk}]}} => networkingService.providerNetworks[0].allowedVLANs: Conflict, networkingService.providerNetworks[1].type: Duplicate, networkingService.providerNetworks[1].allowedVLANs: Required
 {networkingService: {enabled: true, providerNetworks: [{type: idle, mode: hybrid, allowedVLANs: [" 1 - 4094", "7-7", "4095"]}]}} => networkingService.providerNetworks[0].allowedVLANs[1]: InvalidVlan, networkingService.providerNetworks[0].allowedVLANs[2]: InvalidVlan

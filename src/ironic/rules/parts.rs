@@ -5,6 +5,7 @@ use std::{collections::HashSet, net::IpAddr};
 use super::Report;
 use crate::{
     ironic::{
+        address::UrlParts,
         api::{AgentImage, Authority, ProviderNetwork, Spec},
         settings::Policy,
     },
@@ -75,6 +76,8 @@ fn agent_images(report: &mut Report, images: &[AgentImage]) {
             } else if let Some((problem, fix)) = url_fault(url) {
                 // A URL may hold a password or a token.
                 report.0.push(Finding::deny(field(name), "InvalidUrl", problem).fix(fix).about(url).secret());
+            } else if !url.contains("%25") && url::Url::parse(url).is_err() {
+                report.warn(field(name), "Unreachable", "no server can have this host and port", "check them");
             }
         }
         if !architectures.insert(&image.architecture) {
@@ -84,21 +87,18 @@ fn agent_images(report: &mut Report, images: &[AgentImage]) {
     }
 }
 
-/// `Url` alone is too forgiving: it finds a host in `https:///kernel`.
 fn url_fault(url: &str) -> Option<(&'static str, &'static str)> {
-    let (scheme, rest) = url.split_once(':').unwrap_or_default();
-    let after_slashes = rest.strip_prefix("//");
-    let is_well_formed = || !url.contains(char::is_control) && url::Url::parse(url).is_ok();
+    let UrlParts { scheme, host, path, is_well_formed } = UrlParts::of(url);
     match scheme.to_ascii_lowercase().as_str() {
-        "file" if !after_slashes.unwrap_or(rest).starts_with('/') => {
+        "file" if !host.is_empty() || !path.starts_with('/') => {
             Some(("a file URL needs an absolute path and no host", "write it like file:///shared/html/images/kernel"))
         }
-        "http" | "https" | "oci"
-            if after_slashes.is_none_or(|host| host.is_empty() || host.starts_with(['/', '?', '#'])) =>
-        {
+        "http" | "https" | "oci" if host.is_empty() => {
             Some(("this URL has no host", "put the server's name after the two slashes"))
         }
-        "file" | "http" | "https" | "oci" => (!is_well_formed()).then_some(("is not a URL", "check its host and port")),
+        "file" | "http" | "https" | "oci" => {
+            (!is_well_formed).then_some(("is not a URL", "check its host and port, and write % as %25"))
+        }
         _ => Some(("Ironic cannot fetch this kind of URL", "use file, http, https or oci")),
     }
 }
