@@ -134,6 +134,17 @@ fn follows_the_hyperconverged_and_the_nodes(cluster: &Cluster, server: &Server, 
         || field(cluster, owner, "/status/dataImportCronTemplates/2/status/conditions/0/reason"),
         "UnsupportedArchitectures",
     );
+    // A template that is deployed outlasts the last worker.
+    let for_arm = sample::annotated(template("z"), "ssp.kubevirt.io/dict.architectures", "arm64");
+    cluster.patch(owner, &json!({"spec": {"workloadSources": {"dataImportCronTemplates": [for_arm]}}})).unwrap();
+    let third = || field(cluster, operand, "/spec/commonTemplates/dataImportCronTemplates/2/metadata/name");
+    eventually_eq(third, "z");
+    for (worker, complete) in [(Value::Null, "False ReconcileFailed"), (json!(""), "True ReconcileCompleted")] {
+        let labels = json!({"node-role.kubernetes.io/worker": worker, "node-role.kubernetes.io/master": ""});
+        cluster.patch(&node("w", "arm64", json!({})), &json!({"metadata": {"labels": labels}})).unwrap();
+        eventually_eq(|| condition(cluster, owner, "ReconcileComplete"), complete);
+        assert_eq!(third(), "z");
+    }
 
     // The second operation adds a field that the CRD prunes, which must not look like an edit ever after.
     let patch = json!([{"op": "replace", "path": "/spec/templateValidator/replicas", "value": 5}, {"op": "add", "path": "/spec/pruned", "value": 1}]);

@@ -182,11 +182,6 @@ fn no_ssp_is_derived_that_would_be_refused_or_would_delete_images() {
     ] {
         assert_eq!(spec(&object, &[]).unwrap_err().to_string(), why);
     }
-    let control_plane = [node("c", "amd64", json!({"node-role.kubernetes.io/control-plane": ""}))];
-    assert_eq!(
-        spec(&sourcing(json!({"enableMultiArchBootImageImport": true})), &control_plane),
-        Err(Obstacle::NoNodes)
-    );
 
     let stored = json!({"commonTemplates": {"dataImportCronTemplates": [template("a")]}});
     let without_folder = |sources: Value, status: &Value| {
@@ -200,4 +195,56 @@ fn no_ssp_is_derived_that_would_be_refused_or_would_delete_images() {
     }
     assert_eq!(without_folder(json!({"dataImportCronTemplates": [template("a")]}), &scheduled), None);
     assert_eq!(without_folder(json!({}), &json!({"dataImportSchedule": "1 2/12 * * *"})), None);
+}
+
+#[test]
+fn with_no_workload_node_a_template_is_left_out_unless_it_is_deployed() {
+    let built = annotated(template("built"), ARCHITECTURES, "amd64");
+    let object = sourcing(json!({
+        "enableMultiArchBootImageImport": true,
+        "enableCommonBootImageImport": false,
+        "dataImportCronTemplates": [built, template("plain")],
+    }));
+    let control_plane = node("c", "amd64", json!({"node-role.kubernetes.io/control-plane": ""}));
+    let over = |nodes: &[Value], stored: &str| {
+        let (derived, architectures) = derive_with(&object, nodes, &fixture("templates"), "v1beta3").unwrap();
+        assert_eq!(names(&derived.ssp["spec"]["commonTemplates"]["dataImportCronTemplates"]), ["plain"]);
+        let stored = json!({"commonTemplates": {"dataImportCronTemplates": [template(stored)]}});
+        derive::keeps_images(&derived, &architectures, &stored)
+    };
+    let no_workers = [control_plane];
+    assert_eq!(over(&no_workers, "plain"), Ok(()));
+    assert_eq!(over(&no_workers, "built"), Err(Obstacle::NoNodes));
+    assert_eq!(over(&[worker("arm64")], "built"), Ok(()));
+}
+
+#[test]
+fn a_patch_may_count_from_the_end_of_a_list_and_test_that_a_field_is_absent() {
+    let patched = |patch: Value| {
+        let object = annotated(sourcing(json!({})), PATCH, patch);
+        let spec = spec(&object, &[worker("amd64"), worker("arm64")]);
+        spec.ok().map(|mut spec| spec["cluster"]["workloadArchitectures"].take())
+    };
+    let at = |index: &str| format!("/spec/cluster/workloadArchitectures/{index}");
+    let unchanged = Some(json!(["amd64", "arm64"]));
+    for (operation, expected) in [
+        (json!({"op": "add", "path": at("-1"), "value": "s390x"}), Some(json!(["amd64", "arm64", "s390x"]))),
+        (json!({"op": "add", "path": at("-3"), "value": "s390x"}), Some(json!(["s390x", "amd64", "arm64"]))),
+        (json!({"op": "add", "path": at("-4"), "value": "s390x"}), None),
+        (json!({"op": "replace", "path": at("-2"), "value": "s390x"}), Some(json!(["s390x", "arm64"]))),
+        (json!({"op": "replace", "path": at("01"), "value": "s390x"}), Some(json!(["amd64", "s390x"]))),
+        (json!({"op": "replace", "path": at("-3"), "value": "s390x"}), None),
+        (json!({"op": "remove", "path": at("-1")}), Some(json!(["amd64"]))),
+        (json!({"op": "move", "from": at("-2"), "path": at("-1")}), Some(json!(["arm64", "amd64"]))),
+        (json!({"op": "copy", "from": at("-1"), "path": at("0")}), Some(json!(["arm64", "amd64", "arm64"]))),
+        (json!({"op": "copy", "from": at("2"), "path": at("0")}), None),
+        (json!({"op": "test", "path": at("-1"), "value": "arm64"}), unchanged.clone()),
+        (json!({"op": "test", "path": at("-1"), "value": "amd64"}), None),
+        (json!({"op": "test", "path": "/spec/tokenGenerationService", "value": null}), unchanged.clone()),
+        (json!({"op": "test", "path": "/spec/tokenGenerationService/enabled", "value": null}), None),
+        (json!({"op": "test", "path": "/spec/cluster", "value": null}), None),
+    ] {
+        assert_eq!(patched(json!([operation])), expected, "{operation}");
+    }
+    assert_eq!(patched(Value::Null), unchanged);
 }

@@ -79,13 +79,15 @@ impl Work<'_> {
         let key = stored.key.sibling(stored.ssp_name());
         let found = ssps.get(&key);
         let found = found.as_ref().map(|found| &found.body);
-        derive::keeps_common_templates(stored, common, found.map_or(&Value::Null, |found| &found.spec))?;
+        let stored_spec = found.map_or(&Value::Null, |found| &found.spec);
+        derive::keeps_common_templates(stored, common, stored_spec)?;
         let nodes = self.nodes.all();
         let architectures = &Architectures::of(nodes.iter().map(|node| &node.body), stored.workload_placement());
         let openshift = self.openshift.all().pop();
         let cluster_tls = openshift.as_ref().map_or(&Value::Null, |config| &config.spec["tlsSecurityProfile"]);
         let mut derived =
             derive::ssp(stored, &Facts { common, architectures, cluster_tls, version: served.kind.version })?;
+        derive::keeps_images(&derived, architectures, stored_spec)?;
         let mut spec = derived.ssp["spec"].take();
         served.schema()?.prune_field("spec", &mut spec);
         let wanted = Wanted::new(stored, spec, release);

@@ -17,7 +17,7 @@ use super::{
     },
     defaults::{self, REPLICAS, TEMPLATES_NAMESPACE},
 };
-use crate::{cluster::Metadata, webhook::Tree};
+use crate::{cluster::Metadata, json::items, webhook::Tree};
 
 /// OpenShift's Intermediate profile, which stands in for a custom one that was never spelled out.
 const INTERMEDIATE_CIPHERS: [&str; 9] = [
@@ -133,10 +133,6 @@ pub enum Obstacle {
 
 pub fn ssp(hyperconverged: &HyperConverged, facts: &Facts) -> Result<Derived, Obstacle> {
     let mut derived = unpatched(hyperconverged, facts)?;
-    // With no workload node, every template that names architectures would be dropped, and its images with it.
-    if facts.architectures.workloads.is_empty() && derived.templates.iter().any(|listed| listed.is_unsupported) {
-        return Err(Obstacle::NoNodes);
-    }
     patch::apply(&hyperconverged.patch()?, &mut derived.ssp)?;
     let spec = &derived.ssp["spec"];
     if spec["enableMultipleArchitectures"] == true && spec["cluster"].is_null() {
@@ -145,6 +141,19 @@ pub fn ssp(hyperconverged: &HyperConverged, facts: &Facts) -> Result<Derived, Ob
     derived.ssp =
         converted(&convert::SSP, &derived.ssp, facts.version).map_err(|e| Obstacle::Invalid(e.to_string()))?;
     Ok(derived)
+}
+
+/// With no workload node, every template that names architectures is left out. One that is deployed would take its
+/// images with it, so it waits for a node.
+pub fn keeps_images(derived: &Derived, architectures: &Architectures, stored_spec: &Value) -> Result<(), Obstacle> {
+    let stored = items(&stored_spec["commonTemplates"]["dataImportCronTemplates"]);
+    let is_dropped = |listed: &Listed| {
+        listed.is_unsupported && stored.iter().any(|found| found["metadata"]["name"] == listed.template.name())
+    };
+    if architectures.workloads.is_empty() && derived.templates.iter().any(is_dropped) {
+        return Err(Obstacle::NoNodes);
+    }
+    Ok(())
 }
 
 /// The HyperConverged operator has its templates inside its image, so they are easily left behind in a takeover.

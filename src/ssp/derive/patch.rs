@@ -1,6 +1,9 @@
 //! The JSON patch with which a HyperConverged overrides its SSP.
 
-use json_patch::{CopyOperation, MoveOperation, Patch, PatchOperation};
+use json_patch::{
+    AddOperation, CopyOperation, MoveOperation, Patch, PatchErrorKind, PatchOperation, RemoveOperation,
+    jsonptr::{Pointer, PointerBuf},
+};
 use serde_json::Value;
 
 use super::{Obstacle, with_defaults};
@@ -11,7 +14,7 @@ const MOST_CARRIED_BYTES: usize = 2 << 20;
 const DEEPEST: usize = 64;
 
 pub fn parse(annotation: &str) -> Result<Patch, Obstacle> {
-    if annotation.trim().is_empty() {
+    if matches!(annotation.trim(), "" | "null") {
         return Ok(Patch::default());
     }
     let unreadable = |error| Obstacle::Invalid(format!("the JSON patch is unreadable: {}", json_fault(&error)));
@@ -33,7 +36,7 @@ pub fn apply(patch: &Patch, ssp: &mut Value) -> Result<(), Obstacle> {
     for (number, operation) in (1..).zip(patch.iter()) {
         let value = match operation {
             PatchOperation::Copy(CopyOperation { from, .. }) | PatchOperation::Move(MoveOperation { from, .. }) => {
-                ssp.pointer(from.as_str())
+                ssp.pointer(absolute(from, ssp, false).as_str())
             }
             PatchOperation::Add(add) => Some(&add.value),
             PatchOperation::Replace(replace) => Some(&replace.value),
@@ -45,13 +48,56 @@ pub fn apply(patch: &Patch, ssp: &mut Value) -> Result<(), Obstacle> {
                 format!("write more than {} MiB, or nest deeper than {DEEPEST} levels", MOST_CARRIED_BYTES >> 20);
             return Err(Obstacle::Invalid(format!("the JSON patch may not {limits}")));
         }
-        json_patch::patch_unsafe(ssp, std::slice::from_ref(operation)).map_err(|error| Obstacle::PatchFails {
+        perform(operation, value.cloned(), ssp).map_err(|problem| Obstacle::PatchFails {
             number,
             path: operation.path().to_string(),
-            problem: error.kind.to_string(),
+            problem: problem.to_string(),
         })?;
     }
     if patch.is_empty() { Ok(()) } else { with_defaults(ssp).map_err(|error| Obstacle::Invalid(error.to_string())) }
+}
+
+/// In the dialect of the HyperConverged operator's library. `value` is what the operation writes, if that exists.
+fn perform(operation: &PatchOperation, value: Option<Value>, ssp: &mut Value) -> Result<(), PatchErrorKind> {
+    let run = |ssp: &mut Value, operation| json_patch::patch_unsafe(ssp, &[operation]).map_err(|error| error.kind);
+    let remove = |ssp: &mut Value, path| {
+        let path = absolute(path, ssp, false);
+        run(ssp, PatchOperation::Remove(RemoveOperation { path }))
+    };
+    if let PatchOperation::Test(test) = operation {
+        // An absent field equals null.
+        let path = absolute(&test.path, ssp, false);
+        let has_parent = || path.parent().and_then(|parent| ssp.pointer(parent.as_str())).is_some_and(Value::is_object);
+        let found = ssp.pointer(path.as_str()).or_else(|| has_parent().then_some(&Value::Null));
+        let found = found.ok_or(PatchErrorKind::InvalidPointer)?;
+        return if *found == test.value { Ok(()) } else { Err(PatchErrorKind::TestFailed) };
+    }
+    let value = match (operation, value) {
+        (PatchOperation::Remove(_), _) => return remove(ssp, operation.path()),
+        (_, value) => value.ok_or(PatchErrorKind::InvalidFromPointer)?,
+    };
+    match operation {
+        PatchOperation::Move(MoveOperation { from, .. }) => remove(ssp, from)?,
+        PatchOperation::Replace(_) => remove(ssp, operation.path())?,
+        _ => {}
+    }
+    let path = absolute(operation.path(), ssp, true);
+    run(ssp, PatchOperation::Add(AddOperation { path, value }))
+}
+
+/// `path` with its indices counted from the start: -1 is a list's last item, or for an insertion the place after it.
+fn absolute(path: &Pointer, document: &Value, inserts: bool) -> PointerBuf {
+    let mut found = PointerBuf::new();
+    let count = path.count();
+    for (position, token) in (1..).zip(path.tokens()) {
+        let index = token.encoded().parse::<isize>().ok().and_then(|index| {
+            let length = document.pointer(found.as_str())?.as_array()?.len();
+            let end = length + usize::from(inserts && position == count);
+            usize::try_from(index).ok().or(end.checked_add_signed(index))
+        });
+        found.push_back(index.map_or(token.into_owned(), Into::into));
+    }
+    found
 }
 
 fn depth(value: &Value) -> usize {
