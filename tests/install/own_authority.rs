@@ -1,7 +1,7 @@
 //! The CA that portcullis keeps in a Secret, under the shipped roles.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use harness::{Cluster, Installation, Launch, NAMESPACE, Offer, eventually, eventually_eq, free_port};
+use harness::{Cluster, Installation, Launch, NAMESPACE, Offer, Server, eventually, eventually_eq, free_port};
 use serde_json::{Value, json};
 
 use crate::{BINARY, cluster_with_host, invalid_write};
@@ -66,6 +66,45 @@ fn a_run_outside_a_pod_touches_nothing(cluster: &Cluster) {
     let client = harness::http_client(&trusted.unwrap()).build().unwrap();
     assert_eq!(client.get(format!("https://127.0.0.1:{}/", server.port)).send().unwrap().status(), 404);
     assert_eq!(cluster.list(&json!({"apiVersion": "v1", "kind": "Secret"})), [(); 0].map(|()| Value::Null));
+}
+
+#[test]
+fn a_replica_that_starts_without_the_secret_fails_no_call() {
+    let cluster = cluster_with_host(&[]);
+    let installation = cluster.install(&[]);
+    installation.register_webhooks_for_injection();
+    let running = installation.launch_self_managed(BINARY).start();
+    eventually_eq(|| invalid_write(&cluster), 422);
+    let file = |name| installation.secret_file(name).unwrap();
+    let old_authority = file("ca.crt");
+
+    // With the bundle read-only, the moment before the API server trusts the new CA lasts as long as we like.
+    let is_role = |it: &&Value| it["kind"] == "ClusterRole" && it["metadata"]["name"] == "portcullis-tls";
+    let role = installation.objects.iter().find(is_role).unwrap();
+    let mut read_only = role.clone();
+    read_only["rules"][0]["verbs"] = json!(["get", "list", "watch"]);
+    cluster.apply(&read_only).unwrap();
+    cluster.await_rbac();
+    running.process.signal("STOP");
+    cluster.delete(&Installation::secret()).unwrap();
+    let starting = installation.launch_self_managed(BINARY).webhook_port(free_port()).spawn();
+    let awaits_trust = |replica: &Server| eventually_eq(|| replica.process.log().contains("to trust the new CA"), true);
+    awaits_trust(&starting);
+    assert_eq!(eventually("its probes", || starting.page(starting.probe_port, "/readyz/certificate")).0, 500);
+    running.process.signal("CONT");
+    awaits_trust(&running);
+    assert!(running.is_ready() && Offer::trusting(&old_authority).make(running.port).is_ok());
+
+    cluster.apply(role).unwrap();
+    let certificate = file("tls.crt");
+    eventually("both replicas to serve the new certificate", || {
+        let has_switched = [&running, &starting].map(|replica| {
+            Offer::trusting(&file("ca.crt")).make(replica.port).is_ok_and(|agreed| agreed.is_with(&certificate))
+        });
+        assert_eq!(invalid_write(&cluster), 422);
+        (has_switched == [true; 2] && starting.is_ready()).then_some(())
+    });
+    assert_eq!(installation.bundles(), [file("ca.crt")]);
 }
 
 /// Has one version, so the API server never calls for a conversion.

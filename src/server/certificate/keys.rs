@@ -48,6 +48,11 @@ impl Policy {
         Duration::from_secs(60).min(self.validity / 12)
     }
 
+    /// The same, for a certificate that [is early](Keys::is_early). It is short, since there may be no other to serve.
+    pub fn brief_settling(&self) -> Duration {
+        Duration::from_secs(5).min(self.settling())
+    }
+
     /// How long every replica gets to notice a new serving certificate.
     fn overlap(&self) -> Duration {
         Duration::from_secs(3600).min(self.validity / 3)
@@ -93,7 +98,7 @@ impl Keys {
             Some(serving) if self.serving(newest, policy, now).is_some() => {
                 if serving.expiry - now <= policy.validity / 3 {
                     self.issue(&authorities[0], policy, now)?;
-                } else if now - (serving.start + BACKDATING) > policy.overlap() {
+                } else if serving.age(now) > policy.overlap() {
                     authorities.truncate(1);
                 }
             }
@@ -102,6 +107,18 @@ impl Keys {
             _ => self.issue(&authorities[0], policy, now)?,
         }
         Ok(Self { bundle: pem(&authorities), ..self })
+    }
+
+    /// Whether a replica that serves `held` should put this certificate off until its bundle is published.
+    ///
+    /// A new authority signs at once if there is no certificate to go on with, as when a starting replica finds no
+    /// Secret. Other replicas may still have one, and keep it while it is good. The rest wait only so long: one place
+    /// that cannot be given the bundle must not keep them from serving all the others.
+    pub fn is_early(&self, held: &Self, policy: &Policy, now: Time) -> bool {
+        let authorities = current(&self.bundle, now);
+        let Some((newest, older @ [_, ..])) = authorities.split_at_checked(1) else { return false };
+        self.serving(newest, policy, now)
+            .is_some_and(|serving| serving.age(now) < policy.settling() || held.serving(older, policy, now).is_some())
     }
 
     pub fn authority_expiry(&self) -> Option<Time> {
@@ -167,6 +184,11 @@ fn pem<'c>(certificates: impl IntoIterator<Item = &'c Certificate>) -> Vec<u8> {
 }
 
 impl Certificate {
+    /// Since we issued it.
+    fn age(&self, now: Time) -> time::Duration {
+        now - (self.start + BACKDATING)
+    }
+
     /// Passes over what is not a certificate.
     fn all_in(pem: &[u8]) -> impl Iterator<Item = Self> {
         CertificateDer::pem_slice_iter(pem).filter_map(|der| Self::parse(der.ok()?).ok())
@@ -236,6 +258,18 @@ mod tests {
         let old = fresh();
         let new = Keys::default().renewed(&policy(), START, true, &old.bundle.repeat(2)).unwrap();
         assert!(trusts(&new, &old, DAY) && trusts(&new, &new, DAY) && authorities(&new) == 2);
+    }
+
+    #[test]
+    fn a_certificate_is_early_only_while_another_may_be_serving() {
+        let (old, nothing) = (fresh(), Keys::default());
+        let new = Keys::default().renewed(&policy(), START, false, &old.bundle).unwrap();
+        let is_early = |keys: &Keys, held, time| keys.is_early(held, &policy(), START + time);
+        assert!(!is_early(&old, &nothing, Duration::ZERO));
+        assert!(is_early(&new, &nothing, Duration::ZERO) && !is_early(&new, &nothing, policy().settling()));
+        assert!(is_early(&new, &old, DAY));
+        let late = Keys::default().renewed(&policy(), START + 89 * DAY, false, &old.bundle).unwrap();
+        assert!(!is_early(&late, &old, 91 * DAY));
     }
 
     #[test]

@@ -35,7 +35,7 @@ pub struct Keeper {
     targets: Vec<Target>,
     serving: Arc<ServingCertificate>,
     changed: Arc<Notify>,
-    /// What this replica serves.
+    /// The certificate and key that this replica serves, and the bundle that it saw last.
     held: Keys,
     /// Since when every target has had the bundle of `held`.
     published: Option<Instant>,
@@ -68,26 +68,31 @@ impl Keeper {
         let errors = metrics.counter("portcullis_certificate_errors_total", help, &[]).with_label_values(&[""; 0]);
         let (mut retry, mut last_error) = (SHORTEST_PAUSE, String::new());
         loop {
-            let mut pause = self.policy.settling();
-            match self.pass().await {
-                Ok(()) => (retry, last_error) = (SHORTEST_PAUSE, String::new()),
-                Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => pause = Duration::ZERO,
+            let pause = match self.pass().await {
+                Ok(pause) => {
+                    (retry, last_error) = (SHORTEST_PAUSE, String::new());
+                    pause
+                }
+                Err(error) if error.downcast_ref().is_some_and(ApiError::is_conflict) => Duration::ZERO,
                 Err(error) => {
                     errors.inc();
                     let error = format!("{error:#}");
                     if error != last_error {
                         warn!(secret = %self.secret, error, "cannot keep the certificates current");
                     }
-                    (pause, retry, last_error) = (pause.min(retry), LONGEST_RETRY.min(retry * 2), error);
+                    let pause = retry.min(self.policy.settling());
+                    (retry, last_error) = (LONGEST_RETRY.min(retry * 2), error);
+                    pause
                 }
-            }
+            };
             sleep(SHORTEST_PAUSE).await;
             let _ = timeout(pause, self.changed.notified()).await;
         }
     }
 
     /// Reads no cache, and the Secret last, so that it cannot put an older bundle in place of a newer one.
-    async fn pass(&mut self) -> anyhow::Result<()> {
+    /// Returns how soon the next pass is due.
+    async fn pass(&mut self) -> anyhow::Result<Duration> {
         let published = self.published.take();
         let mut callers = Vec::new();
         for target in &self.targets {
@@ -101,7 +106,8 @@ impl Keeper {
         let bundles: Vec<&[u8]> = bundles.map(|(_, bundle)| bundle).collect();
         let is_published = published.is_some_and(|since| since.elapsed() >= self.policy.settling())
             && callers.iter().all(Result::is_ok)
-            && bundles.iter().chain([&&*self.held.bundle]).all(|bundle| *bundle == stored.bundle);
+            && self.held.bundle == stored.bundle
+            && bundles.iter().all(|bundle| *bundle == stored.bundle);
         let keys =
             stored.clone().renewed(&self.policy, OffsetDateTime::now_utc(), is_published, &bundles.join(&b'\n'))?;
         if keys != stored {
@@ -111,14 +117,17 @@ impl Keeper {
 
         let mut outcomes = Vec::new();
         for (target, read) in self.targets.iter().zip(callers) {
-            outcomes.push(async { target.inject(&self.api, &read?, &self.service, &keys.bundle).await }.await);
+            outcomes.push(match read {
+                Ok(read) => target.inject(&self.api, &read, &self.service, &keys.bundle).await,
+                Err(error) => Err(error),
+            });
         }
         if outcomes.iter().all(Result::is_ok) {
             let is_unchanged = keys.bundle == self.held.bundle && outcomes.iter().flatten().all(|had_it| *had_it);
             self.published = published.filter(|_| is_unchanged).or(Some(Instant::now()));
         }
-        self.serve(keys)?;
-        Ok(outcomes.into_iter().try_for_each(|outcome| outcome.map(drop))?)
+        let pause = self.serve(keys)?;
+        outcomes.into_iter().find_map(Result::err).map_or(Ok(pause), |error| Err(error.into()))
     }
 
     async fn store(&self, old: Option<Secret>, keys: &Keys) -> Result<(), ApiError> {
@@ -138,16 +147,24 @@ impl Keeper {
         written.map(drop)
     }
 
-    fn serve(&mut self, keys: Keys) -> anyhow::Result<()> {
-        if keys.certificate != self.held.certificate {
-            self.serving.replace(&keys.certificate, &keys.key)?;
-            info!(secret = %self.secret, "loaded a new serving certificate");
-        }
+    /// Serves the certificate of `keys`, unless the API servers may not trust it yet. Returns when to look again.
+    fn serve(&mut self, keys: Keys) -> anyhow::Result<Duration> {
         if let Some(expiry) = keys.authority_expiry() {
             self.serving.expiry.with_label_values(&["ca"]).set(expiry.unix_timestamp());
         }
+        if keys.certificate != self.held.certificate {
+            let published_for = self.published.map_or(Duration::ZERO, |since| since.elapsed());
+            let wait = self.policy.brief_settling().saturating_sub(published_for);
+            if !wait.is_zero() && keys.is_early(&self.held, &self.policy, OffsetDateTime::now_utc()) {
+                info!(secret = %self.secret, "waiting for the API server to trust the new CA");
+                self.held.bundle = keys.bundle;
+                return Ok(wait);
+            }
+            self.serving.replace(&keys.certificate, &keys.key)?;
+            info!(secret = %self.secret, "loaded a new serving certificate");
+        }
         self.held = keys;
-        Ok(())
+        Ok(self.policy.settling())
     }
 }
 
