@@ -150,6 +150,34 @@ fn the_gate_sees_the_manifests_settings_with_the_stored_status() {
 }
 
 #[test]
+fn a_manifest_that_would_replace_another_is_warned_of() {
+    let (uefi, bios) = (worker(&["BootMode: Uefi", "TurboMode: Disabled"]), worker(&["BootMode: Bios"]));
+    let workspace = Workspace::new();
+    let redefined = ["11:18 warning metadata.name Redefined"];
+    assert_eq!(workspace.findings(format!("{uefi}---\n{bios}"), ""), redefined);
+    let reordered = profile("namespace: default, name: worker-0", &["TurboMode: Disabled", "BootMode: 'Uefi'"]);
+    assert_eq!(workspace.findings(format!("{uefi}---\n{reordered}"), ""), NONE);
+    let elsewhere = profile("namespace: site, name: worker-0", &["BootMode: Bios"]);
+    assert_eq!(workspace.findings(format!("{uefi}---\n{elsewhere}"), "--schema export.json"), NONE);
+
+    workspace.write("base/a.yaml", &uefi);
+    workspace.write("east/hosts/a.yaml", &bios);
+    let check = || workspace.run("check --objects export.json base export.json east");
+    let outcome = check();
+    let warning = "east/hosts/a.yaml:3:18: warning: metadata.name: also names a different manifest in base/a.yaml,";
+    assert!(
+        outcome.code == 0 && outcome.out.starts_with(warning) && outcome.out.ends_with(": 1 warning\n"),
+        "{outcome:?}"
+    );
+    workspace.write("east/kustomization.yaml", "resources: [../base]\npatches: [{path: hosts/a.yaml}]\n");
+    assert_eq!(check().out, "checked 3 objects: no faults\n");
+
+    workspace.write("kustomization.yaml", "resources: [east]\n");
+    let piped = workspace.pipe("check --objects export.json -o json -", &format!("{uefi}---\n{bios}"));
+    assert_eq!(piped.findings(), redefined);
+}
+
+#[test]
 fn faults_beyond_a_hundred_in_one_object_are_counted() {
     let settings: Vec<_> = (0..150).map(|number| format!("Unknown{number}: x")).collect();
     let workspace = Workspace::new();

@@ -159,7 +159,8 @@ fn the_commands_read_the_cluster_and_its_exports_alike(cluster: &Cluster) {
     workspace.write("hosts/b.yaml", newcomer("rack-server", &["TurboMod: Enabled"]));
     let mut beside = catalogued();
     beside["metadata"]["name"] = "not-yet-applied".into();
-    workspace.write("hosts/c.yaml", format!("{}---\n{beside}", newcomer("not-yet-applied", &["BaudRate: 9600"])));
+    let newer = newcomer("not-yet-applied", &["BaudRate: 9600"]).replace("name: new,", "name: newer,");
+    workspace.write("hosts/c.yaml", format!("{newer}---\n{beside}"));
     // More than a page.
     (0..210).for_each(|number| drop(cluster.create(&bare_metal_host("site", &format!("h{number}"))).unwrap()));
     let export = recipe("docs/check.md", "kubectl get");

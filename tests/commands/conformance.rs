@@ -95,12 +95,12 @@ fn fleet_and_the_gate_agree_on_each_recorded_host() {
 
 /// Checks `settings` against a registry, and returns the findings.
 fn check(registry: &Path, settings: &[Value]) -> Vec<Value> {
-    let host = |settings| {
-        let head = json!({"name": "new"});
+    let host = |(index, settings)| {
+        let head = json!({"name": format!("new-{index}")});
         json!({"apiVersion": "metal3.io/v1alpha1", "kind": "HostFirmwareSettings", "metadata": head, "spec": {"settings": settings}}).to_string()
     };
     let workspace = Workspace::new();
-    let input: String = settings.iter().map(host).collect();
+    let input: String = settings.iter().enumerate().map(host).collect();
     let mut report =
         Outcome::of(workspace.command(BINARY).args(["check", "-ojson", "-", "--schema"]).arg(registry), &input).json();
     serde_json::from_value(report["findings"].take()).unwrap()

@@ -30,7 +30,11 @@ const REQUESTS_AT_ONCE: usize = 16;
 const LONGEST_LOAD: Duration = Duration::from_secs(120);
 
 /// Finds the stored object of each subject: in the files, or else in the cluster.
-pub async fn recall(subjects: &mut [&mut Subject], stored: &StoredObjects, api: Option<&Api>) -> anyhow::Result<()> {
+pub async fn recall(
+    subjects: impl Iterator<Item = &mut Subject>,
+    stored: &StoredObjects,
+    api: Option<&Api>,
+) -> anyhow::Result<()> {
     let mut progress = Progress::new("objects fetched");
     let fetches = stream::iter(subjects).map(async |subject| {
         let Some(kind) = &subject.kind else { return anyhow::Ok(()) };

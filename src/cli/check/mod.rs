@@ -3,12 +3,13 @@
 //! It knows no family. Each object goes through the handlers that the webhook table has for its kind.
 //!
 //! ```text
-//! files → subjects → findings (lint, judge) → remarks with their lines → text, JSON or SARIF
+//! files → subjects → findings (lint, repeats, judge) → remarks with their lines → text, JSON or SARIF
 //! ```
 
 mod judge;
 mod lint;
 mod remark;
+mod repeats;
 mod report;
 mod sarif;
 mod subject;
@@ -17,7 +18,11 @@ use std::{path::PathBuf, process::ExitCode};
 
 use clap::{ArgGroup, ArgMatches, Args, Command, FromArgMatches, ValueEnum, ValueHint};
 
-use self::{judge::Judge, report::Report, subject::Manifests};
+use self::{
+    judge::Judge,
+    report::Report,
+    subject::{Manifests, subjects},
+};
 use super::{FAMILIES, terminal};
 use crate::{
     cluster::{Api, Connection, DEFAULT_NAMESPACE, StoredObjects},
@@ -83,16 +88,18 @@ pub async fn run(matches: &ArgMatches) -> anyhow::Result<ExitCode> {
         (stored.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), manifests)
     });
     let (mut stored, Manifests { mut files, mut objects, unreadable }) = (stored?, manifests?);
-    let mut subjects: Vec<_> = files.iter_mut().flat_map(|file| &mut file.subjects).collect();
-    judge::recall(&mut subjects, &stored, api.as_ref()).await?;
+    judge::recall(subjects(&mut files), &stored, api.as_ref()).await?;
+    repeats::flag(&mut files);
     // The manifests will be applied together, so each is judged as if the others had been.
-    for subject in &subjects {
-        subject.kind.inspect(|kind| objects.keep_status(kind, &subject.key, subject.old.clone()));
+    for subject in subjects(&mut files) {
+        if let Some(kind) = &subject.kind {
+            objects.keep_status(kind, &subject.key, subject.old.clone());
+        }
     }
     stored.extend(objects);
     let mut judge = Judge::new(stored, api, matches);
     let mut checked = 0;
-    for subject in subjects {
+    for subject in subjects(&mut files) {
         checked += usize::from(judge.examine(subject).await?);
         for finding in subject.findings.iter_mut().filter(|found| found.reason == UNCHECKED && !flags.allow_unchecked) {
             finding.severity = Severity::Deny;

@@ -42,6 +42,10 @@ pub struct Subject {
     pub findings: Vec<Finding>,
 }
 
+pub fn subjects(files: &mut [File]) -> impl Iterator<Item = &mut Subject> {
+    files.iter_mut().flat_map(|file| &mut file.subjects)
+}
+
 pub fn webhooks() -> impl Iterator<Item = &'static Webhook> {
     FAMILIES.iter().flat_map(|family| family.webhooks)
 }
