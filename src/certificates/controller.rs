@@ -2,7 +2,6 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use anyhow::ensure;
 use async_trait::async_trait;
 use prometheus::{DEFAULT_BUCKETS, Histogram, IntGaugeVec};
 use tracing::{info, warn};
@@ -18,9 +17,7 @@ use crate::{
         while_synced,
     },
     family::{Context, Controller},
-    names::is_dns_label,
     telemetry::Metrics,
-    text::quoted,
 };
 
 #[derive(clap::Args)]
@@ -33,10 +30,6 @@ pub struct Flags {
 }
 
 pub fn build(context: &Context) -> anyhow::Result<Box<dyn Controller>> {
-    for name in context.namespace.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|name| !name.is_empty())
-    {
-        ensure!(is_dns_label(name), "--namespace or WATCH_NAMESPACE holds {}, which is no namespace", quoted(name));
-    }
     let api = context.world.cluster()?;
     let events = Events::new(api.clone(), "portcullis/certificates");
     Ok(Box::new(Certificates { context: context.clone(), flags: context.flags()?, api, events }))
