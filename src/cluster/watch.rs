@@ -1,6 +1,6 @@
 //! Keeps a cache in step with the API server.
 
-use std::{borrow::Cow, error::Error, io, sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use kube::{
@@ -143,7 +143,7 @@ struct Failure {
     /// The API server's status, if it answered.
     code: Option<u16>,
     was_listing: bool,
-    /// Nothing listens at the API server's address.
+    /// A watch could not be started, and got no answer.
     is_outage: bool,
     message: String,
 }
@@ -158,8 +158,7 @@ impl Failure {
             _ => None,
         };
         let message = redacted(&error).unwrap_or_else(|| error.to_string());
-        let is_outage = std::iter::successors(Some::<&dyn Error>(&error), |&error| error.source())
-            .any(|cause| cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused));
+        let is_outage = code.is_none() && matches!(error, WatchStartFailed(_));
         Self { code, was_listing: matches!(error, InitialListFailed(_)), is_outage, message }
     }
 }
