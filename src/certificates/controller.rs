@@ -13,8 +13,7 @@ use super::{
 };
 use crate::{
     cluster::{
-        Api, ApiError, Cache, Event, Events, Index, Key, Kind, Next, Queue, Stored, Watch, finalizer_patch,
-        while_synced,
+        Api, ApiError, Cache, Events, Index, Key, Kind, Next, Queue, Stored, Watch, finalizer_patch, while_synced,
     },
     family::{Context, Controller},
     telemetry::Metrics,
@@ -127,8 +126,8 @@ impl Certificates {
                     .map(|reply| scope.requests.absorb(&reply)),
                 Write::Patch(name, patch) => scope.requests.patch(api, &requests[&name], patch).await,
             };
-            if let Some(event) = written.as_ref().err().and_then(Event::of_refusal) {
-                self.events.publish(cluster.regarding(&CLUSTER), &event).await;
+            if let Err(error) = &written {
+                self.events.publish_refusal(cluster.regarding(&CLUSTER), error).await;
             }
             outcome = outcome.and(written);
         }

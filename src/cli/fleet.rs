@@ -75,14 +75,15 @@ async fn survey(inventory: &Inventory, catalogue: &str) -> anyhow::Result<Fleet>
                 let found = schemas.find(inventory, &places).await?;
                 let schema = found.as_ref().map(|found| &found.schema);
                 without_schema += usize::from(host.is_read() && schema.is_none());
+                let described = || {
+                    let found = found.as_ref()?;
+                    model_name(found.hardware_vendor.as_deref(), found.hardware_model.as_deref())
+                };
                 // Equal schema names mean equal BIOSes, which is the next best thing to a model's name.
-                model = model.or_else(|| {
-                    found
-                        .as_ref()
-                        .and_then(|found| model_name(found.hardware_vendor.as_deref(), found.hardware_model.as_deref()))
-                });
-                model = model.or_else(|| Some(places.first()?.name.clone()));
-                model.as_ref().inspect(|model| drift.add(model, &key, &host, schema));
+                model = model.or_else(described).or_else(|| Some(places.first()?.name.clone()));
+                if let Some(model) = &model {
+                    drift.add(model, &key, &host, schema);
+                }
                 host.assess(schema)
             }
             Err(error) => {

@@ -1,4 +1,4 @@
-//! Standard output, colour, tables and progress. Colour and progress reach only a terminal.
+//! Standard output, colour and progress. Colour and progress reach only a terminal.
 
 use std::{
     borrow::Cow,

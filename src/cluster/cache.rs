@@ -178,11 +178,12 @@ impl<T: Cached> Cache<T> {
             warn!(kind = %self.kind, object = %key, error, "passing over an object that cannot be decoded");
         }
         let mut contents = self.contents.write();
-        if !contents.keep_if(&key, is_known) && !object.as_ref().is_ok_and(|new| contents.renew(new, revision)) {
-            let entry = Entry { object: object.clone(), revision, listing: contents.listing };
-            let old = contents.entries.insert(key, entry);
-            contents.announce(old.as_ref().and_then(|old| old.object.as_deref().ok()), object.as_deref().ok());
+        if contents.keep_if(&key, is_known) || object.as_ref().is_ok_and(|new| contents.renew(new, revision)) {
+            return;
         }
+        let entry = Entry { object: object.clone(), revision, listing: contents.listing };
+        let old = contents.entries.insert(key, entry);
+        contents.announce(old.as_ref().and_then(|old| old.object.as_deref().ok()), object.as_deref().ok());
     }
 }
 
@@ -241,7 +242,9 @@ impl<T: Cached> Sink for Cache<T> {
 impl<T: PartialEq> Contents<T> {
     /// If the entry passes the test, marks it as seen by the current list.
     fn keep_if(&mut self, key: &Key, test: impl Fn(&Entry<T>) -> bool) -> bool {
-        self.entries.get_mut(key).filter(|entry| test(entry)).map(|entry| entry.listing = self.listing).is_some()
+        let Some(entry) = self.entries.get_mut(key).filter(|entry| test(entry)) else { return false };
+        entry.listing = self.listing;
+        true
     }
 
     /// Keeps the held body if `new` equals it, since followers that share it would not hear of a replacement.

@@ -55,6 +55,11 @@ impl Connection {
     }
 }
 
+/// How this process names itself in Leases and events. In a pod, that is the pod's name.
+pub(super) fn replica_name() -> String {
+    std::env::var("HOSTNAME").unwrap_or("portcullis".into())
+}
+
 /// Other words for those of kube's errors that quote a kubeconfig, a login plugin's output or a proxy's password.
 pub(super) fn redacted(error: &(dyn Error + 'static)) -> Option<String> {
     std::iter::successors(Some(error), |&error| error.source()).find_map(|error| {

@@ -8,12 +8,10 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tracing::warn;
 
-use super::{Api, ApiError, Key, Kind, Stored, Write};
+use super::{Api, ApiError, DEFAULT_NAMESPACE, Key, Kind, Stored, Write, connection::replica_name};
 use crate::text::{printable, shortened};
 
 const EVENT: Kind = Kind::new("events.k8s.io", "v1", "Event", "events");
-/// The API server's limit.
-const LONGEST_NOTE: usize = 1024;
 /// Repeats within this time are counted here, and written with the next one after it.
 const MERGING: Duration = Duration::from_secs(600);
 /// Past this, the older half is forgotten. That costs a read per event, and never a duplicate.
@@ -27,17 +25,15 @@ pub struct Event {
 }
 
 impl Event {
+    /// The API server's limit, in bytes.
+    pub const LONGEST_NOTE: usize = 1024;
+
     pub fn normal(reason: &'static str, note: impl Into<String>) -> Self {
         Self { is_warning: false, reason, note: note.into() }
     }
 
     pub fn warning(reason: &'static str, note: impl Into<String>) -> Self {
         Self { is_warning: true, reason, note: note.into() }
-    }
-
-    /// For a write that the API server will go on refusing until a person steps in.
-    pub fn of_refusal(error: &ApiError) -> Option<Self> {
-        matches!(error.code, Some(400 | 403 | 422)).then(|| Self::warning("WriteRefused", error.to_string()))
     }
 }
 
@@ -76,11 +72,21 @@ impl Events {
     pub async fn publish(&self, regarding: Regarding<'_>, event: &Event) {
         let id = identify(regarding, event, 0);
         let repeats = match self.sent.lock().get_mut(&id) {
-            Some(sent) if sent.at.elapsed() < MERGING => return sent.unwritten += 1,
+            Some(sent) if sent.at.elapsed() < MERGING => {
+                sent.unwritten += 1;
+                return;
+            }
             Some(sent) => sent.unwritten + 1,
             None => 1,
         };
         self.send(id, regarding, event, repeats).await;
+    }
+
+    /// Reports a failed write, if the API server will go on refusing it until a person steps in.
+    pub async fn publish_refusal(&self, regarding: Regarding<'_>, error: &ApiError) {
+        if matches!(error.code, Some(400 | 403 | 422)) {
+            self.publish(regarding, &Event::warning("WriteRefused", error.to_string())).await;
+        }
     }
 
     /// Reports a state, once for each `occasion` (say, a generation). A restart does not repeat an event that is
@@ -107,7 +113,7 @@ impl Events {
 
     async fn write(&self, id: u64, regarding: Regarding<'_>, event: &Event, repeats: u64) -> Result<(), ApiError> {
         let Regarding { kind, key, uid } = regarding;
-        let namespace = if key.namespace.is_empty() { "default" } else { &key.namespace };
+        let namespace = if key.namespace.is_empty() { DEFAULT_NAMESPACE } else { &key.namespace };
         let stem = key.name[..key.name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
         let name = Key::new(namespace, format!("{stem}.{id:016x}"));
         let now = format!("{:.6}", Timestamp::now());
@@ -127,11 +133,11 @@ impl Events {
                     },
                     "type": if event.is_warning { "Warning" } else { "Normal" },
                     "reason": event.reason,
-                    "note": shortened(&printable(&event.note), LONGEST_NOTE),
+                    "note": shortened(&printable(&event.note), Event::LONGEST_NOTE),
                     "action": "Reconciling",
                     "eventTime": now,
                     "reportingController": self.reporter,
-                    "reportingInstance": shortened(&std::env::var("HOSTNAME").unwrap_or("portcullis".into()), 128),
+                    "reportingInstance": shortened(&replica_name(), 128),
                 });
                 self.api.create(&EVENT, namespace, &object).await.map(drop)
             }

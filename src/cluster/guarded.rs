@@ -19,7 +19,9 @@ impl<T: Cached> Cache<T> {
     /// Asks the API server, before a step that rests on this object but writes another.
     pub async fn confirm(&self, api: &Api, object: &Stored<T>) -> Result<(), ApiError> {
         let reply = api.get(self.kind(), &object.key).await?;
-        reply.iter().for_each(|reply| self.absorb(reply));
+        if let Some(reply) = &reply {
+            self.absorb(reply);
+        }
         let current = reply.and_then(|_| self.get(&object.key));
         if current.is_some_and(|current| (&current.uid, &current.body) == (&object.uid, &object.body)) {
             return Ok(());

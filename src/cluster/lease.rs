@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
-use super::{Api, ApiError, Key, Kind, Write};
+use super::{Api, ApiError, Key, Kind, Write, connection::replica_name};
 use crate::telemetry::Metrics;
 
 const LEASE_SECONDS: u64 = 15;
@@ -28,7 +28,7 @@ pub struct Lease {
 
 impl Lease {
     pub fn new(api: &Api, key: Key, metrics: &Metrics) -> Self {
-        let identity = format!("{}_{}", std::env::var("HOSTNAME").unwrap_or("portcullis".into()), uuid::Uuid::new_v4());
+        let identity = format!("{}_{}", replica_name(), uuid::Uuid::new_v4());
         let leading =
             metrics.gauge("leader_election_master_status", "1 while this replica holds the Lease.", &["name"]);
         let leading = leading.with_label_values(&[&key.name]);

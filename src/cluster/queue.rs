@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{Cache, Cached, Key, Stored, runner::Meters};
+use super::{Cache, Cached, Key, Stored, meters::Meters};
 use crate::telemetry::Metrics;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
@@ -68,8 +68,9 @@ impl<K: Clone + Hash + Ord + Send + Sync + 'static> Queue<K> {
     ) {
         let queue = Arc::downgrade(self);
         cache.follow(move |old, new| {
-            let add = |queue: Arc<Self>| old.into_iter().chain(new).flat_map(&affected).for_each(|key| queue.add(key));
-            queue.upgrade().map(add).is_some()
+            let Some(queue) = queue.upgrade() else { return false };
+            old.into_iter().chain(new).flat_map(&affected).for_each(|key| queue.add(key));
+            true
         });
     }
 
@@ -101,6 +102,7 @@ impl<K: Clone + Hash + Ord + Send + Sync + 'static> Queue<K> {
         Ok(key)
     }
 
+    /// Ends a pass. One that failed comes again after a growing pause, and one that succeeded when it asks to.
     pub(super) fn finish(&self, key: K, again_after: Result<Option<Duration>, ()>) {
         let mut work = self.work.lock();
         let item = work.items.entry(key.clone()).or_default();

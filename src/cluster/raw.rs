@@ -9,6 +9,12 @@ pub fn condition_in<'v>(status: &'v Value, r#type: &str) -> Option<&'v Value> {
     items(&status["conditions"]).iter().find(|condition| condition["type"] == r#type)
 }
 
+/// An RFC 6902 patch that sets each path, and that the API server refuses if the object has moved on from `version`.
+pub fn guarded_json_patch<'p>(version: &str, changes: impl IntoIterator<Item = (&'p str, Value)>) -> Vec<Value> {
+    let steps = [("/metadata/resourceVersion", json!(version))].into_iter().chain(changes);
+    steps.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect()
+}
+
 /// A merge patch replaces the whole list, so send it guarded by a resourceVersion.
 pub fn finalizer_patch(finalizers: &[String]) -> Value {
     json!({"metadata": {"finalizers": finalizers}})

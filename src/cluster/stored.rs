@@ -56,14 +56,14 @@ struct Head<'a> {
     api_version: Option<String>,
     kind: Option<String>,
     #[serde(default, deserialize_with = "null_as_default")]
-    metadata: Labelled,
+    metadata: HeadMetadata,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Labelled {
+struct HeadMetadata {
     namespace: Option<String>,
     name: Option<String>,
     uid: Option<String>,
@@ -121,8 +121,8 @@ impl StoredObjects {
         Ok(())
     }
 
-    fn file(&mut self, api_version: &str, kind: String, metadata: Labelled, json: Bytes) {
-        let Labelled { namespace, name: Some(name), uid, resource_version, labels } = metadata else { return };
+    fn file(&mut self, api_version: &str, kind: String, metadata: HeadMetadata, json: Bytes) {
+        let HeadMetadata { namespace, name: Some(name), uid, resource_version, labels } = metadata else { return };
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let [namespace, uid, resource_version] = [namespace, uid, resource_version].map(Option::unwrap_or_default);
         let identity = Identity { namespace, name, uid, resource_version };

@@ -75,9 +75,13 @@ impl Watch {
                 (events, patience) = (start(), Duration::MAX);
                 continue;
             };
-            let Err(failure) = event.map(|event| self.deliver(event, &*cache)).map_err(Failure::of) else {
-                patience = Duration::MAX;
-                continue;
+            let failure = match event {
+                Ok(event) => {
+                    self.deliver(event, &*cache);
+                    patience = Duration::MAX;
+                    continue;
+                }
+                Err(error) => Failure::of(error),
             };
             if failure.is_outage {
                 patience = SILENCE_AFTER_OUTAGE;

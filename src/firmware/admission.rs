@@ -13,7 +13,7 @@ use crate::{
     cluster::{Key, Unavailable},
     family::Context,
     text::{excerpt, nearest, quoted},
-    webhook::{Failure, Field, Finding, Handler, Purpose, Review, Severity, Verdict, forgive},
+    webhook::{Failure, Field, Finding, Handler, Purpose, Review, Severity, Step, Verdict, forgive},
 };
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ impl Handler for SettingsWebhook {
     async fn review(&self, review: &Review<'_>) -> Result<Verdict, Failure> {
         let request = review.decode_pair::<HostSettings, HostSettings<Status>>()?;
         let Some(object) = &request.object else { return Ok(Verdict::default()) };
-        let reading = request.old_object.as_ref().map(|old| &*old.status).filter(|status| !status.settings.is_empty());
+        let reading = request.old_object.as_ref().and_then(HostSettings::reading);
         let namespace = &*request.namespace;
         if request.purpose == Purpose::Check {
             let mut verdict = self.check(namespace, object, reading).await?;
@@ -60,7 +60,9 @@ impl Handler for SettingsWebhook {
         let Some(old) = request.baseline().filter(only_removes) else {
             // One fault voids the whole object, so a write that asks for more must leave no old fault behind.
             let mut verdict = self.judge(namespace, object, reading).await?;
-            request.baseline().inspect(|old| mark_inherited(&mut verdict.findings, object, old));
+            if let Some(old) = request.baseline() {
+                mark_inherited(&mut verdict.findings, object, old);
+            }
             return Ok(verdict);
         };
 
@@ -192,7 +194,7 @@ impl SettingsWebhook {
 /// Someone who edits one line should learn why another is held against them.
 fn mark_inherited(findings: &mut [Finding], object: &HostSettings, old: &HostSettings<Status>) {
     for finding in findings.iter_mut().filter(|finding| finding.denies()) {
-        if let Some(crate::webhook::Step::Key(name)) = finding.field.steps().last()
+        if let Some(Step::Key(name)) = finding.field.steps().last()
             && old.wanted().get(name).is_some_and(|value| object.wanted().get(name) == Some(value))
         {
             finding.problem.insert_str(0, "(already stored) ");

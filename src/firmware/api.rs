@@ -85,6 +85,13 @@ impl<'a, S> HostSettings<'a, S> {
     }
 }
 
+impl<'a, C> HostSettings<'a, Status<'a, C>> {
+    /// Its status, if the machine has been read.
+    pub fn reading(&self) -> Option<&Status<'a, C>> {
+        Some(&*self.status).filter(|status| !status.settings.is_empty())
+    }
+}
+
 impl Annotations<'_> {
     pub fn allow_booleans(&self) -> bool {
         self.allow_booleans.as_deref() == Some("true")

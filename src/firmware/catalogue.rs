@@ -50,13 +50,15 @@ impl Catalogue {
 
     /// Caches are tried first, so that a catalogue schema costs no call to rule out the host's own namespace.
     pub async fn find(&self, places: &[Key]) -> Result<Option<Schema>, Unavailable> {
-        let mut found = self.cached(places);
+        if let Some(schema) = self.cached(places) {
+            return Ok(Some(schema));
+        }
         for key in places {
-            if found.is_none() {
-                found = self.world.lookup(&self.schemas, key).await?.map(|found| found.spec.schema.clone());
+            if let Some(found) = self.world.lookup(&self.schemas, key).await? {
+                return Ok(Some(found.spec.schema.clone()));
             }
         }
-        Ok(found)
+        Ok(None)
     }
 }
 

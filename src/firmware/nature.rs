@@ -24,6 +24,11 @@ const UNIQUE_ANYWHERE: [&str; 12] = [
 ];
 const UNIQUE_WORDS: [&str; 9] = ["ppin", "mac", "ip", "guid", "wwn", "wwpn", "wwnn", "iqn", "sn"];
 
+/// BMO's only test for a password. It keeps such a setting out of status and schemas, and refuses to set it.
+pub fn is_named_password(name: &str) -> bool {
+    name.contains("Password")
+}
+
 /// Whether a value must never be printed. A list of choices holds no key or PIN, whatever it is called.
 pub fn suggests_secret(name: &str, kind: &Type) -> bool {
     let is_choice = matches!(kind, Type::Enumeration | Type::Boolean);

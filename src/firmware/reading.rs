@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::{
     api::Current,
     interned::Recent,
+    nature,
     schema::{Rule, Schema, Type},
 };
 use crate::json::{SortedMap, Text, null_as_default};
@@ -57,7 +58,7 @@ impl<'a> Reading<'a> {
         let descriptions: Vec<_> = settings.iter().map(|(_, setting)| setting.description()).collect();
         let (schema, schema_name) = SCHEMAS.get_or_make(descriptions, || (schema(&settings), schema_name(&settings)));
         let mut passwords = Vec::new();
-        let shown = settings.into_entries().filter(|(name, _)| !name.contains("Password"));
+        let shown = settings.into_entries().filter(|(name, _)| !nature::is_named_password(name));
         let current = shown.map(|(Text(name), setting)| {
             let is_password = setting.attribute_type.as_deref() == Some("Password");
             passwords.extend(is_password.then(|| name.to_string()));
@@ -68,7 +69,7 @@ impl<'a> Reading<'a> {
 }
 
 fn schema(settings: &SortedMap<Setting>) -> Schema {
-    let shown = settings.iter().filter(|(name, _)| !name.contains("Password"));
+    let shown = settings.iter().filter(|(name, _)| !nature::is_named_password(name));
     SortedMap::from_iter(shown.filter_map(|(name, setting)| Some((name, setting.rule()?)))).into()
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{api::SCHEMA, reading::Reading, registry::Registry, schema::Schema};
-use crate::{documents::Source, text::json_fault};
+use crate::{documents::Source, json::items, text::json_fault};
 
 #[derive(Default)]
 pub struct Reference {
@@ -51,7 +51,7 @@ impl Reference {
         };
         if let Some(settings) = document.get("bios") {
             let is_detailed = |setting: &Value| setting.get("attribute_type").is_some();
-            let settings = settings.as_array().map(Vec::as_slice).unwrap_or_default();
+            let settings = items(settings);
             ensure!(
                 settings.is_empty() || settings.iter().any(is_detailed),
                 "this reply has no types; ask Ironic for /bios?detail=True, at API version 1.74 or later"
@@ -86,7 +86,9 @@ impl Reference {
             ("spec", "hardwareVendor", self.vendor.as_deref()),
             ("spec", "hardwareModel", self.model.as_deref()),
         ] {
-            value.inspect(|value| manifest[parent][field] = json!(value));
+            if let Some(value) = value {
+                manifest[parent][field] = json!(value);
+            }
         }
         manifest
     }

@@ -8,6 +8,7 @@ use serde_json::Number;
 
 use super::{
     api::{Value, Wanted},
+    nature,
     rules::{Machine, setting_field},
     schema::{Rule, Schema, Type},
 };
@@ -67,7 +68,7 @@ impl Registry {
         let attributes = document.registry_entries.attributes.into_iter().rev();
         let mut attributes: BTreeMap<_, _> = attributes.map(|found| (found.attribute_name.clone(), found)).collect();
         attributes.retain(|name, found| {
-            !name.contains("Password") && !matches!(found.r#type, Type::Password | Type::Other(_))
+            !nature::is_named_password(name) && !matches!(found.r#type, Type::Password | Type::Other(_))
         });
         let rules: SortedMap<Rule> = attributes.iter().map(|(name, found)| (name, found.rule())).collect();
         (rules.into(), Self(attributes))
@@ -179,7 +180,7 @@ impl Attribute {
             }
             .fix(format!("make it match {}", excerpt(expression)))
         };
-        let is_showable = super::nature::is_showable(&self.attribute_name, &self.r#type);
+        let is_showable = nature::is_showable(&self.attribute_name, &self.r#type);
         Some(if is_showable { finding } else { finding.secret() })
     }
 
@@ -191,7 +192,7 @@ impl Attribute {
         let (below, above) = (number - excess, number - excess + step);
         let steps = format!("steps of {step} from {start}");
         Some(match saturated(&self.upper_bound) {
-            _ if !super::nature::is_showable(&self.attribute_name, &self.r#type) => format!("use {steps}"),
+            _ if !nature::is_showable(&self.attribute_name, &self.r#type) => format!("use {steps}"),
             Some(most) if above > i128::from(most) => format!("use {below} ({steps})"),
             _ => format!("use {below} or {above} ({steps})"),
         })

@@ -10,12 +10,12 @@ use serde::{
 };
 use serde_json::Value;
 
+pub use self::seek::seek;
+
 /// The items of a list that may be absent.
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
-
-pub use self::seek::seek;
 
 /// A string that is borrowed unless it has escapes. A bare `Cow` inside an `Option` or a map is always copied.
 #[derive(Deserialize, Serialize, Debug, Default, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -14,7 +14,7 @@ use super::{
     settings::Settings,
 };
 use crate::{
-    cluster::{Api, ApiError, Cache, Event, Events, Key, Kind, Next, Queue, Stored, Watch, while_synced},
+    cluster::{Api, ApiError, Cache, Events, Key, Kind, Next, Queue, Stored, Watch, while_synced},
     family::{Context, Controller},
 };
 
@@ -128,8 +128,8 @@ impl Worker<'_> {
     }
 
     async fn reported<T>(&self, machine: &Stored<Arc<Machine>>, outcome: Result<T, ApiError>) -> Result<T, ApiError> {
-        if let Some(event) = outcome.as_ref().err().and_then(Event::of_refusal) {
-            self.events.publish(machine.regarding(&Kind::NODE), &event).await;
+        if let Err(error) = &outcome {
+            self.events.publish_refusal(machine.regarding(&Kind::NODE), error).await;
         }
         outcome
     }

@@ -104,8 +104,8 @@ impl Fleet {
         let mut touched = Vec::new();
         for (machine, is_present) in versions(&old, &new) {
             let ids = [machine.topology_label.clone(), self.settings.shown_id(machine)];
-            file(&mut self.machines_by_id, ids.iter().flatten(), &name, is_present);
-            file(&mut self.machines_by_address, &machine.addresses, &name, is_present);
+            set_entries(&mut self.machines_by_id, ids.iter().flatten(), &name, is_present);
+            set_entries(&mut self.machines_by_address, &machine.addresses, &name, is_present);
             touched.extend(self.records_matching(machine).cloned());
         }
         let mut affected = vec![name];
@@ -123,9 +123,9 @@ impl Fleet {
         let (name, old) = replace(&mut self.records, name, new.clone());
         let mut affected = Vec::new();
         for (Record { spec, .. }, is_present) in versions(&old, &new) {
-            file(&mut self.records_by_id, [&spec.id], &name, is_present);
-            file(&mut self.records_by_anchor, spec.anchor(), &name, is_present);
-            file(&mut self.records_by_address, &spec.addresses, &name, is_present);
+            set_entries(&mut self.records_by_id, [&spec.id], &name, is_present);
+            set_entries(&mut self.records_by_anchor, spec.anchor(), &name, is_present);
+            set_entries(&mut self.records_by_address, &spec.addresses, &name, is_present);
             let is_vacant = is_present && self.machines_matching(spec).next().is_none();
             self.set_vacant(&name, spec, is_vacant, &mut affected);
             affected.extend(spec.anchor().into_iter().flat_map(|anchor| self.machines_by_address.get(anchor)).cloned());
@@ -141,7 +141,7 @@ impl Fleet {
     fn set_vacant(&mut self, name: &Name, record: &RecordSpec, is_vacant: bool, affected: &mut Vec<Name>) {
         for address in &record.addresses {
             let had_none = self.vacant.count(address) == 0;
-            file(&mut self.vacant, [address], name, is_vacant);
+            set_entries(&mut self.vacant, [address], name, is_vacant);
             if had_none != (self.vacant.count(address) == 0) {
                 affected.extend(self.machines_by_address.get(address).cloned());
             }
@@ -184,7 +184,8 @@ fn versions<'o, T>(old: &'o Option<Arc<T>>, new: &'o Option<Arc<T>>) -> impl Ite
     old.iter().map(|old| (&**old, false)).chain(new.iter().map(|new| (&**new, true)))
 }
 
-fn file<'v, V: Hash + Eq + Clone + 'v>(
+/// Lists `name` under each of `values`, or takes it off them.
+fn set_entries<'v, V: Hash + Eq + Clone + 'v>(
     map: &mut MultiMap<V, Name>,
     values: impl IntoIterator<Item = &'v V>,
     name: &Name,

@@ -4,7 +4,8 @@ use std::{any::Any, collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use prometheus::{
-    GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder, core::Collector,
+    GaugeVec, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+    core::Collector,
 };
 
 /// Asking twice for one name gives the same metric, so each user declares what it needs where it needs it.
@@ -17,6 +18,10 @@ pub struct Metrics {
 impl Metrics {
     pub fn counter(&self, name: &'static str, help: &str, labels: &[&str]) -> IntCounterVec {
         self.declare(name, || IntCounterVec::new(Opts::new(name, help), labels))
+    }
+
+    pub fn unlabelled_counter(&self, name: &'static str, help: &str) -> IntCounter {
+        self.declare(name, || IntCounter::new(name, help))
     }
 
     pub fn gauge(&self, name: &'static str, help: &str, labels: &[&str]) -> IntGaugeVec {

@@ -79,8 +79,8 @@ impl Admission {
         for refusal in [Refusal::Unavailable, Refusal::Panicked] {
             failures.with_label_values(&[&path, refusal.code_and_reason().1]);
         }
-        let panics = metrics.counter("controller_runtime_webhook_panics_total", "Reviews that panicked.", &[]);
-        Self { path, route, handler, warn_only, denials, failures, panics: panics.with_label_values(&[""; 0]) }
+        let panics = metrics.unlabelled_counter("controller_runtime_webhook_panics_total", "Reviews that panicked.");
+        Self { path, route, handler, warn_only, denials, failures, panics }
     }
 
     fn decide(&self, subject: Subject, verdict: &Verdict) -> Answer {

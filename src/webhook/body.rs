@@ -84,7 +84,9 @@ impl Intake {
 
     fn charge(&self, received: &mut Received, bytes: usize) -> Option<()> {
         let mut charge = self.in_flight.clone().try_acquire_many_owned(u32::try_from(bytes).ok()?).ok()?;
-        received.charge.take().into_iter().for_each(|earlier| charge.merge(earlier));
+        if let Some(earlier) = received.charge.take() {
+            charge.merge(earlier);
+        }
         received.charge = Some(charge);
         Some(())
     }

@@ -16,9 +16,8 @@ use serde::{
 use serde_json::{json, value::RawValue};
 use tracing::warn;
 
-use super::{Tree, answer::Refusal, nesting, review::salvage_uid, router::Responder};
+use super::{Converter, Tree, answer::Refusal, nesting, review::salvage_uid, router::Responder};
 use crate::{
-    cluster::Kind,
     json::Text,
     telemetry::Metrics,
     text::{excerpt, json_fault},
@@ -26,39 +25,6 @@ use crate::{
 
 /// Far more than an API server stores. An object's tree can take a dozen times its size.
 const LARGEST_OBJECT: usize = 8 << 20;
-
-/// Converts one kind between its versions.
-#[derive(Clone, Copy)]
-pub struct Converter {
-    pub kind: Kind,
-    /// Without their group, newest first.
-    pub versions: &'static [&'static str],
-    /// Rearranges an object, apart from its `apiVersion`. The versions are among those above, and differ.
-    ///
-    /// It cannot fail, since one failure would make every list of that kind unreadable.
-    pub rearrange: fn(object: &mut Tree<'_>, from: &str, to: &str),
-}
-
-impl Converter {
-    /// Takes versions without their group.
-    pub fn convert(&self, object: &mut Tree<'_>, from: &str, to: &str) {
-        if from != to {
-            (self.rearrange)(object, from, to);
-            object.put("apiVersion", format!("{}/{to}", self.kind.group));
-        }
-    }
-
-    /// The same for an object that is held as text.
-    pub fn convert_json(&self, json: &str, from: &str, to: &str) -> serde_json::Result<String> {
-        let mut object: Tree = serde_json::from_str(json)?;
-        self.convert(&mut object, from, to);
-        Ok(object.to_string())
-    }
-
-    fn version_in<'v>(&self, api_version: &'v str) -> Option<&'v str> {
-        self.kind.version_in(api_version).filter(|version| self.versions.contains(version))
-    }
-}
 
 pub struct Conversion {
     converters: Vec<Converter>,
@@ -88,8 +54,7 @@ const OPENING: &str = r#"{"apiVersion":"apiextensions.k8s.io/v1","kind":"Convers
 impl Conversion {
     pub fn new(converters: Vec<Converter>, metrics: &Metrics) -> Self {
         let name = "controller_runtime_conversion_webhook_panics_total";
-        let panics = metrics.counter(name, "Conversions that panicked.", &[]).with_label_values(&[""; 0]);
-        Self { converters, panics }
+        Self { converters, panics: metrics.unlabelled_counter(name, "Conversions that panicked.") }
     }
 
     fn convert_all(&self, body: &[u8]) -> Result<Vec<u8>, String> {

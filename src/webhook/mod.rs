@@ -8,6 +8,7 @@ mod admission;
 mod answer;
 mod body;
 mod conversion;
+mod converter;
 mod field;
 mod finding;
 mod meter;
@@ -19,7 +20,7 @@ mod route;
 mod router;
 mod tree;
 
-pub use conversion::Converter;
+pub use converter::Converter;
 pub use field::{Field, Step};
 pub use finding::{Finding, MOST_FINDINGS, Severity};
 pub use patch::Patch;

@@ -142,7 +142,7 @@ impl Plan {
         let is_current = spec == request.spec;
         let mut patch = if is_current { Value::Null } else { json!({"spec": spec}) };
         if claim == Claim::Adoptable {
-            let others = request.metadata.owner_references.iter().filter(|other| !names(cluster, other));
+            let others = request.metadata.owner_references.iter().filter(|other| !has_name_of(cluster, other));
             patch["metadata"] = json!({"ownerReferences": Vec::from_iter(others.chain([&owner]))});
         }
         self.writes.extend((!patch.is_null()).then(|| Write::Patch(wanted.name.clone(), patch)));
@@ -153,12 +153,13 @@ impl Plan {
 fn claim(cluster: &Cluster, request: &Request) -> Claim {
     match request.metadata.controller() {
         Some(owner) if owner.uid == cluster.metadata.uid => Claim::Controlled,
-        Some(owner) if !names(cluster, owner) => Claim::Foreign,
+        Some(owner) if !has_name_of(cluster, owner) => Claim::Foreign,
         _ => Claim::Adoptable,
     }
 }
 
-fn names(cluster: &Cluster, owner: &OwnerReference) -> bool {
+/// Whatever its uid.
+fn has_name_of(cluster: &Cluster, owner: &OwnerReference) -> bool {
     owner.name == cluster.metadata.name
         && owner.kind == CLUSTER.name
         && CLUSTER.version_in(&owner.api_version).is_some()

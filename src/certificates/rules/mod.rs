@@ -60,9 +60,10 @@ fn bundles(cluster: &Cluster) -> Vec<Finding> {
             deny("name", "DuplicateName", format!("{} repeats an earlier name, ignoring case", name()), "rename it");
         }
         // Two bundles may share a Secret only if neither is generated.
-        let (is_first, any_generated) = secrets.entry(secret).or_insert((true, false));
-        *any_generated |= bundle.generate;
-        if !std::mem::take(is_first) && *any_generated && !secret.is_empty() {
+        let earlier_is_generated = secrets.get(secret).copied();
+        let any_is_generated = earlier_is_generated == Some(true) || bundle.generate;
+        secrets.insert(secret, any_is_generated);
+        if earlier_is_generated.is_some() && any_is_generated && !secret.is_empty() {
             let problem = format!("an earlier bundle also uses Secret {}", quoted(secret));
             deny("certificateSecretRef.name", "SharedSecret", problem, "give each bundle its own");
         }

@@ -40,10 +40,15 @@ fn not_a_string(field: Field) -> Finding {
 
 struct Lint<'n> {
     text: &'n str,
-    /// Keys, and positions in lists. A `Field` is built only for a finding.
-    path: Vec<Result<&'n str, usize>>,
+    /// A `Field` is built only for a finding.
+    path: Vec<Segment<'n>>,
     findings: Vec<Finding>,
     is_garbled: bool,
+}
+
+enum Segment<'n> {
+    Key(&'n str),
+    Index(usize),
 }
 
 impl<'n> Lint<'n> {
@@ -70,7 +75,7 @@ impl<'n> Lint<'n> {
             let is_known = |key: &str| METADATA_FIELDS.split(' ').any(|known| known == key);
             let strays = entries.iter().filter(|entry| !is_known(&entry.key) && entry.has_colon(self.text));
             self.findings.extend(strays.take(MOST_FINDINGS).map(|entry| {
-                let field = Field::from_iter([Ok("metadata"), Ok(&*entry.key)].iter().map(step));
+                let field = Field::from_iter([Segment::Key("metadata"), Segment::Key(&entry.key)].iter().map(step));
                 Finding::deny(field, "UnknownField", "is no field of metadata")
                     .fix("mend its spelling or its indentation")
                     .secret()
@@ -87,13 +92,9 @@ impl<'n> Lint<'n> {
         match &node.content {
             Content::Map(entries) => entries.iter().for_each(|entry| {
                 if entry.value.content == Content::Null && !entry.has_colon(self.text) {
-                    let fix = "put a space after each colon, and quote values that hold a comma";
-                    let finding = Finding::deny(self.field(), STRAY_WORD, "holds a word that is no `key: value`");
-                    return self
-                        .findings
-                        .extend((!std::mem::replace(&mut self.is_garbled, true)).then(|| finding.fix(fix)));
+                    return self.stray_word();
                 }
-                self.path.push(Ok(&entry.key));
+                self.path.push(Segment::Key(&entry.key));
                 if entry.is_repeated {
                     let problem = "is set more than once, and kubectl silently keeps only the last value";
                     self.add(true, |field| Finding::deny(field, "RepeatedKey", problem).fix("remove all but one"));
@@ -102,19 +103,28 @@ impl<'n> Lint<'n> {
                 self.path.pop();
             }),
             Content::List(items) => items.iter().enumerate().for_each(|(index, item)| {
-                self.path.push(Err(index));
+                self.path.push(Segment::Index(index));
                 self.walk(item);
                 self.path.pop();
             }),
             Content::Number(number) => {
                 let written = self.text.get(node.span.clone()).unwrap_or_default();
-                let is_mode = matches!(self.path.last(), Some(Ok(key)) if OCTAL_BY_HABIT.contains(key));
+                let is_mode = matches!(self.path.last(), Some(Segment::Key(key)) if OCTAL_BY_HABIT.contains(key));
                 if !number.is_f64() && written != number.to_string() && !is_mode {
                     let fix = "quote it if it is text, or write the number in plain decimal";
                     self.add(false, |field| Finding::warn(field, "Respelled", respelling(written)).fix(fix));
                 }
             }
             _ => {}
+        }
+    }
+
+    /// One finding is enough: the object is judged no further.
+    fn stray_word(&mut self) {
+        if !self.is_garbled {
+            self.is_garbled = true;
+            let finding = Finding::deny(self.field(), STRAY_WORD, "holds a word that is no `key: value`");
+            self.findings.push(finding.fix("put a space after each colon, and quote values that hold a comma"));
         }
     }
 
@@ -131,13 +141,13 @@ impl<'n> Lint<'n> {
 }
 
 /// Without the kind's schema, a key is taken for a field of the API if it is spelled like one.
-fn step(step: &Result<&str, usize>) -> Step {
-    match *step {
-        Ok(key) if key.starts_with(char::is_lowercase) && key.chars().all(char::is_alphanumeric) => {
+fn step(segment: &Segment) -> Step {
+    match *segment {
+        Segment::Key(key) if key.starts_with(char::is_lowercase) && key.chars().all(char::is_alphanumeric) => {
             Step::Name(key.to_owned().into())
         }
-        Ok(key) => Step::Key(key.to_owned()),
-        Err(index) => Step::Index(index),
+        Segment::Key(key) => Step::Key(key.to_owned()),
+        Segment::Index(index) => Step::Index(index),
     }
 }
 

@@ -44,16 +44,16 @@ impl Term<'_> {
         let (generation, allow_booleans) = (settings.generation, settings.allow_booleans);
         let question = Question { uid: settings.uid.clone(), generation, node: node.clone(), allow_booleans };
         let last = self.ledger.get(&key).and_then(|entry| entry.attempt);
-        if let Some(wait) =
-            last.as_ref().map(|last| last.wait(&question, &answer(settings))).filter(|wait| !wait.is_zero())
-        {
+        let wait = last.as_ref().map_or(Duration::ZERO, |last| last.wait(&question, &answer(settings)));
+        if !wait.is_zero() {
             return Ok(Next::After(wait));
         }
 
-        let Ok(_place) = last.as_ref().filter(|last| last.hung).map(|_| self.slow_lane.try_acquire()).transpose()
-        else {
+        let has_hung = last.as_ref().is_some_and(|last| last.hung);
+        let place_in_slow_lane = has_hung.then(|| self.slow_lane.try_acquire());
+        if let Some(Err(_)) = place_in_slow_lane {
             return Ok(Next::After(SLOW.mul_f64(1.0 + fastrand::f64())));
-        };
+        }
         let asked = Instant::now();
         let (reply, at) = (ironic.bios(node).await, Instant::now());
         let hung = reply.is_err() && at - asked > SLOW;
@@ -75,7 +75,7 @@ impl Term<'_> {
             Err(error) if error.is_conflict() => Duration::ZERO,
             // The runner retries within milliseconds, and each try would cost Ironic a whole reading.
             Err(error) => {
-                self.report_refusal(settings, error).await;
+                self.events.publish_refusal(settings.regarding(&SETTINGS), error).await;
                 failures = last.map_or(0, |last| last.failures) + 1;
                 WHILE_UNREADABLE.min(Duration::from_secs(1 << failures.min(5)))
             }
@@ -104,7 +104,7 @@ impl Term<'_> {
                 };
                 let outcome = self.conclude(&settings, &machine, None).await;
                 if let Err(error) = &outcome {
-                    self.report_refusal(&settings, error).await;
+                    self.events.publish_refusal(settings.regarding(&SETTINGS), error).await;
                 }
                 outcome?.standing()
             }
@@ -112,12 +112,6 @@ impl Term<'_> {
         };
         self.ledger.update(&key, |entry| entry.standing = Some(standing));
         Ok(Next::OnChange)
-    }
-
-    async fn report_refusal(&self, settings: &Stored<Settings>, error: &ApiError) {
-        if let Some(event) = Event::of_refusal(error) {
-            self.events.publish(settings.regarding(&SETTINGS), &event).await;
-        }
     }
 
     fn managed(&self, key: &Key) -> Option<Managed> {

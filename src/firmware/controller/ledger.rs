@@ -105,7 +105,9 @@ impl Ledger {
     }
 
     pub fn forget(&self, key: &Key) {
-        self.entries.lock().remove(key).inspect(|old| self.count(old.standing, -1));
+        if let Some(old) = self.entries.lock().remove(key) {
+            self.count(old.standing, -1);
+        }
     }
 
     fn count(&self, standing: Option<Standing>, change: i64) {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    cluster::{Key, OwnerReference},
+    cluster::{Key, OwnerReference, guarded_json_patch},
     firmware::{
         api::{FirmwareSchema, SCHEMA},
         schema::Schema,
@@ -131,8 +131,7 @@ pub fn mend(stored: &FirmwareSchema, version: &str, users: &[User], owners: &[Ow
     }
     // `spec` is optional, and one that was removed looks like an empty one.
     let parent = (stored.spec == Default::default() && changes[0].0 == "/spec/schema").then(|| ("/spec", json!({})));
-    let steps = [("/metadata/resourceVersion", json!(version))].into_iter().chain(parent).chain(changes);
-    Some(steps.map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect())
+    Some(guarded_json_patch(version, parent.into_iter().chain(changes)))
 }
 
 #[cfg(test)]

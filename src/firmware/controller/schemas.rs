@@ -28,7 +28,8 @@ impl Term<'_> {
                 (Some(old), _) if new.is_none_or(|new| new.spec.schema != old.spec.schema) => {
                     queue.add(old.key.clone())
                 }
-                (_, new) => new.into_iter().for_each(|new| queue.add_after(new.key.clone(), OWNER_BATCH)),
+                (_, Some(new)) => queue.add_after(new.key.clone(), OWNER_BATCH),
+                (_, None) => {}
             }
             true
         });
@@ -70,10 +71,10 @@ impl Term<'_> {
         let users = [self.users_of(key), this_host()].concat();
         match schema_plan::judge(&stored.spec.schema, &users) {
             Judgement::Wait => Ok(None),
-            Judgement::Repair(schema) => Ok(self
-                .mend(&stored, &users, &stored.metadata.owner_references)
-                .await
-                .map(|()| Some(schema.clone()))?),
+            Judgement::Repair(schema) => {
+                self.mend(&stored, &users, &stored.metadata.owner_references).await?;
+                Ok(Some(schema.clone()))
+            }
             Judgement::Keep => {
                 let note = format!(
                     "FirmwareSchema {} is that of another machine, whose different BIOS has the same hash; settings are judged by it",

@@ -14,7 +14,7 @@ use crate::{
         rules::Machine,
         schema::Type,
     },
-    text::{counted, shortened},
+    text::{counted, excerpt, shortened},
     webhook::{Finding, Step},
 };
 
@@ -22,8 +22,6 @@ const VALID: &str = "Valid";
 const CHANGE_DETECTED: &str = "ChangeDetected";
 /// How BMO's message starts, which people match on.
 const INVALID: &str = "Invalid BIOS setting";
-/// The API server's limit on an event's note.
-const LONGEST_NOTE: usize = 1024;
 const MOST_EVENTS: usize = 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -69,7 +67,7 @@ impl Assessment {
         let mut notes: Vec<String> = Vec::new();
         for fault in &self.faults {
             match notes.last_mut() {
-                Some(note) if note.len() + fault.len() + 3 <= LONGEST_NOTE => note.extend([" | ", fault]),
+                Some(note) if note.len() + fault.len() + 3 <= Event::LONGEST_NOTE => note.extend([" | ", fault]),
                 _ => notes.push(format!("{INVALID}: {fault}")),
             }
         }
@@ -94,7 +92,7 @@ impl Assessment {
 
 fn describe(finding: &Finding) -> String {
     match finding.field.steps().last() {
-        Some(Step::Key(name)) => format!("{}: {}", crate::text::excerpt(name), finding.message()),
+        Some(Step::Key(name)) => format!("{}: {}", excerpt(name), finding.message()),
         _ => finding.to_string(),
     }
 }

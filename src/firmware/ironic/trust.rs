@@ -34,11 +34,11 @@ impl Trust {
             _ if !self.is_https => client.tls_certs_only([]),
             Some(authorities) if !self.is_insecure => client.tls_backend_preconfigured(self.pinned(authorities)?),
             _ => {
-                let identity = self.client_pair.as_ref().map(identity).transpose().ok().context(BAD_PAIR)?;
-                identity
-                    .into_iter()
-                    .fold(client, |client, identity| client.identity(identity))
-                    .tls_danger_accept_invalid_certs(self.is_insecure)
+                let client = client.tls_danger_accept_invalid_certs(self.is_insecure);
+                match &self.client_pair {
+                    Some(pair) => client.identity(identity(pair).ok().context(BAD_PAIR)?),
+                    None => client,
+                }
             }
         };
         client.build().context("cannot set up TLS for Ironic")

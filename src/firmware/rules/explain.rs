@@ -56,7 +56,7 @@ impl Setting<'_> {
                 said("WrongType", "is read as a floating-point number, which the API server refuses", "quote it")
             }
             Fault::Unfit(Unfit::Collection) => said("WrongType", "is a list or a map", "give one string or integer"),
-            Fault::Password if self.name.contains("Password") => said(
+            Fault::Password if nature::is_named_password(self.name) => said(
                 "PasswordSetting",
                 "baremetal-operator refuses every name that contains \"Password\"",
                 "remove it, and set it at the BMC",

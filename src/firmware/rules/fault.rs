@@ -4,6 +4,7 @@ use super::Machine;
 use crate::{
     firmware::{
         api::{Unfit, Value},
+        nature,
         schema::{Rule, Type},
     },
     webhook::Severity,
@@ -99,7 +100,7 @@ impl<'a> Setting<'a> {
     /// BMO's own tests, in its order.
     pub fn rejected_by_bmo(&self) -> Option<Fault> {
         match self.rule {
-            _ if self.name.contains("Password") => Some(Fault::Password),
+            _ if nature::is_named_password(self.name) => Some(Fault::Password),
             _ if self.is_read() && self.current.is_none() => Some(Fault::UnknownName),
             None if self.machine.schema.is_none() => None,
             None if self.is_read() => Some(Fault::NotInSchema),

@@ -56,7 +56,7 @@ pub struct Holders {
 
 impl Drift {
     pub fn add(&mut self, model: &str, key: &Key, host: &Host, schema: Option<&Schema>) {
-        let Some(reading) = host.reading() else { return };
+        let Some(reading) = host.0.reading() else { return };
         let tally = self.0.entry(model.to_owned()).or_default();
         let position = tally.hosts.len() as u32;
         tally.hosts.push(key.to_string());

@@ -47,22 +47,18 @@ impl<'a> Host<'a> {
         serde_json::from_str(str::from_utf8(json).map_err(serde::de::Error::custom)?).map(Self)
     }
 
-    fn reading(&self) -> Option<&Observed<'a>> {
-        Some(&*self.0.status).filter(|status| !status.settings.is_empty())
-    }
-
     pub fn is_read(&self) -> bool {
-        self.reading().is_some()
+        self.0.reading().is_some()
     }
 
     /// Where its schema may be, in order.
     pub fn places(&self, namespace: &str, catalogue: &str) -> Vec<Key> {
-        places(&self.0, self.reading(), namespace, catalogue)
+        places(&self.0, self.0.reading(), namespace, catalogue)
     }
 
     /// Judged afresh, since the conditions may be stale, and name no setting where BMO wrote them.
     pub fn assess(&self, schema: Option<&Schema>) -> Standing {
-        let machine = machine(&self.0, self.reading(), schema);
+        let machine = machine(&self.0, self.0.reading(), schema);
         let mut faults = Assessment::of(&machine, self.0.wanted()).faults;
         if faults.is_empty() && self.is_marked_invalid() {
             faults.push(
@@ -71,18 +67,21 @@ impl<'a> Host<'a> {
         }
         let differing = self.0.wanted().iter().filter(|(name, value)| !controller::is_applied(&machine, name, value));
         let pending: Vec<_> = differing.filter(|_| self.is_read()).map(|(name, _)| name.to_owned()).collect();
-        let state = match () {
-            () if !faults.is_empty() => State::Invalid,
-            () if !self.is_read() => State::Unread,
-            () if !pending.is_empty() => State::Pending,
-            () => State::Applied,
+        let state = if !faults.is_empty() {
+            State::Invalid
+        } else if !self.is_read() {
+            State::Unread
+        } else if !pending.is_empty() {
+            State::Pending
+        } else {
+            State::Applied
         };
         Standing { state, faults, pending }
     }
 
     /// BMO also calls settings invalid while it has nothing to check them against, which means nothing.
     fn is_marked_invalid(&self) -> bool {
-        let valid = self.reading().and_then(|status| Condition::find(status.conditions.as_ref()?, "Valid"));
+        let valid = self.0.reading().and_then(|status| Condition::find(status.conditions.as_ref()?, "Valid"));
         let is_current =
             |valid: &Condition| valid.observed_generation.is_some_and(|seen| Some(seen) == self.0.generation());
         valid.is_some_and(|valid| valid.status == "False" && is_current(valid))

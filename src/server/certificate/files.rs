@@ -35,7 +35,7 @@ pub fn follow<const N: usize>(
     metrics: Metrics,
     take: impl Fn(&[Vec<u8>; N]) -> anyhow::Result<()>,
 ) -> anyhow::Result<impl Future<Output = ()>> {
-    let counter = |name, help| metrics.counter(name, help, &[]).with_label_values(&[""; 0]);
+    let counter = |name, help| metrics.unlabelled_counter(name, help);
     let reads = counter("certwatcher_read_certificate_total", "Times that the certificate files were loaded.");
     let errors = counter("certwatcher_read_certificate_errors_total", "Times that they could not be used.");
     let contents = read(&files)?;

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tracing::info;
 
-use crate::cluster::{Api, ApiError, Key, Kind, Watch, Write};
+use crate::cluster::{Api, ApiError, Key, Kind, Watch, Write, guarded_json_patch};
 
 const ADMISSION: &str = "admissionregistration.k8s.io";
 const MUTATING: Kind = Kind::new(ADMISSION, "v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
@@ -53,13 +53,12 @@ impl Target {
         service: &Key,
         bundle: &[u8],
     ) -> Result<bool, ApiError> {
-        let stale = read.bundles(service).filter(|(_, held)| *held != bundle);
-        let mut patch: Vec<_> =
-            stale.map(|(path, _)| json!({"op": "add", "path": path, "value": ByteString(bundle.into())})).collect();
-        if patch.is_empty() {
+        let stale: Vec<_> = read.bundles(service).filter(|(_, held)| *held != bundle).collect();
+        if stale.is_empty() {
             return Ok(true);
         }
-        patch.push(json!({"op": "add", "path": "/metadata/resourceVersion", "value": read.metadata.resource_version}));
+        let changes = stale.iter().map(|(path, _)| (path.as_str(), json!(ByteString(bundle.into()))));
+        let patch = guarded_json_patch(&read.metadata.resource_version, changes);
         api.write(&self.kind, &self.key, Write::JsonPatch, &patch).await?;
         info!(kind = %self.kind, name = %self.key, "injected the caBundle");
         Ok(false)

@@ -65,7 +65,7 @@ impl Keeper {
 
     pub async fn run(mut self, metrics: Metrics) {
         let help = "Times that the certificate's Secret or a caBundle could not be read or written.";
-        let errors = metrics.counter("portcullis_certificate_errors_total", help, &[]).with_label_values(&[""; 0]);
+        let errors = metrics.unlabelled_counter("portcullis_certificate_errors_total", help);
         let (mut retry, mut last_error) = (SHORTEST_PAUSE, String::new());
         loop {
             let pause = match self.pass().await {

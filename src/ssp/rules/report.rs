@@ -6,6 +6,7 @@ use crate::{
     webhook::{Field, Finding},
 };
 
+/// Where a rule is looking: a [`Field`] that costs nothing until it is needed.
 #[derive(Clone, Copy)]
 pub enum At<'p> {
     Root(&'static str),
@@ -38,26 +39,33 @@ impl At<'_> {
     }
 }
 
-/// One of Kubernetes' kinds of name: what it is called, its test, and how to write one.
-pub struct Syntax(&'static str, fn(&str) -> bool, &'static str);
+/// One of Kubernetes' kinds of name.
+pub struct Syntax {
+    what: &'static str,
+    is_valid: fn(&str) -> bool,
+    fix: &'static str,
+}
 
-pub const LABEL_KEY: Syntax = Syntax(
-    "label key",
-    names::is_label_key,
-    "use up to 63 letters and digits with inner dashes, dots or underscores, after an optional domain and a slash",
-);
-pub const LABEL_VALUE: Syntax = Syntax(
-    "label value",
-    names::is_label_value,
-    "use up to 63 letters and digits with inner dashes, dots or underscores",
-);
-pub const NAMESPACE: Syntax =
-    Syntax("namespace name", names::is_dns_label, "use up to 63 lower-case letters and digits with inner dashes");
-pub const OBJECT_NAME: Syntax = Syntax(
-    "object name",
-    names::is_dns_subdomain,
-    "use up to 253 lower-case letters and digits with inner dashes or dots",
-);
+pub const LABEL_KEY: Syntax = Syntax {
+    what: "label key",
+    is_valid: names::is_label_key,
+    fix: "use up to 63 letters and digits with inner dashes, dots or underscores, after an optional domain and a slash",
+};
+pub const LABEL_VALUE: Syntax = Syntax {
+    what: "label value",
+    is_valid: names::is_label_value,
+    fix: "use up to 63 letters and digits with inner dashes, dots or underscores",
+};
+pub const NAMESPACE: Syntax = Syntax {
+    what: "namespace name",
+    is_valid: names::is_dns_label,
+    fix: "use up to 63 lower-case letters and digits with inner dashes",
+};
+pub const OBJECT_NAME: Syntax = Syntax {
+    what: "object name",
+    is_valid: names::is_dns_subdomain,
+    fix: "use up to 253 lower-case letters and digits with inner dashes or dots",
+};
 
 #[derive(Default)]
 pub struct Report(pub Vec<Finding>);
@@ -67,7 +75,7 @@ impl Report {
         self.0.push(Finding::deny(at.field(), reason, problem).fix(fix));
     }
 
-    pub fn name(&mut self, at: At, name: &str, Syntax(what, is_valid, fix): &Syntax) {
+    pub fn name(&mut self, at: At, name: &str, Syntax { what, is_valid, fix }: &Syntax) {
         if !is_valid(name) {
             let problem = format!("{} is not a valid {what}", quoted(name));
             self.0.push(Finding::deny(at.field(), "InvalidName", problem).fix(*fix).about(name));

@@ -119,6 +119,6 @@ fn many_faults_are_spread_over_events_that_hold_each_whole() {
     let faults: Vec<String> = (0..30).map(|number| format!("{number:099}")).collect();
     let events = Assessment { is_valid: false, is_changed: true, faults: faults.clone() }.events();
     assert_eq!(events.len(), 4);
-    assert!(events.iter().all(|event| event.note.len() <= LONGEST_NOTE));
+    assert!(events.iter().all(|event| event.note.len() <= Event::LONGEST_NOTE));
     assert!(faults.iter().all(|fault| events.iter().any(|event| event.note.contains(fault))));
 }
