@@ -5,29 +5,22 @@
 use std::{
     path::Path,
     process::Command,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use harness::{Canned, Cluster, Connection, Launch, Process, Replay, Server, conformance_data, read_json};
+use harness::{Canned, Cluster, Process, Replay, Server, conformance_data};
 use serde_json::{Value, json};
 
-use crate::{
-    BINARY, admission,
-    load::{ADMITTED, percentile, repeat},
-    table,
-};
+use crate::{BINARY, table};
 
 const MACHINES: [&str; 3] = ["dell-r750-1.8.2", "hpe-dl380a-gen12", "lenovo-sr670v2"];
 const STATUS: &str = "hostfirmwaresettings/status";
 
 #[derive(Clone, Copy)]
-struct Fleet {
-    hosts: usize,
-    shares_namespace: bool,
+pub struct Fleet {
+    pub hosts: usize,
+    pub shares_namespace: bool,
 }
 
 pub fn run() {
@@ -56,44 +49,6 @@ fn measure(fleets: &[(usize, bool)]) {
     }
 }
 
-/// Admission's latency while the controller of the same process fills a fleet.
-pub fn run_admission() {
-    let Some(data) = conformance_data("firmware") else { return };
-    let (fleet, ironic) = (Fleet { hosts: 1000, shares_namespace: true }, Replay::start(recorded_ironic(&data)));
-    let cluster = fleet.create(&data);
-    cluster.namespace("vendors");
-    let mut schema = read_json(data.join("golden/vendors/dell-r750-1.8.2.schema.json"));
-    schema["metadata"] = json!({"namespace": "vendors", "name": schema["metadata"]["name"]});
-    cluster.load(&schema);
-    let review = std::fs::read(data.join("reviews/dell-r750-1.8.2.json")).unwrap();
-    let request = [Connection::head(admission::PATH, review.len()), review].concat();
-
-    // The fill keeps every core busy. A process that runs no controller shows how much of the delay is that alone.
-    let bystander = Launch::on_objects(BINARY, &[schema]).start();
-    let server = start(&cluster, &ironic);
-    let p99_while = |wait: &dyn Fn()| {
-        let is_over = AtomicBool::new(false);
-        // A trickle, as an API server sends; a flood would measure itself.
-        let goes_on = || (std::thread::sleep(Duration::from_millis(5)), !is_over.load(Relaxed)).1;
-        std::thread::scope(|scope| {
-            let sending = [&server, &bystander].map(|target| {
-                let (mut connection, request) = (Connection::open(target.port, &target.trusted), &request);
-                scope.spawn(move || repeat(&mut connection, request, ADMITTED, goes_on))
-            });
-            wait();
-            is_over.store(true, Relaxed);
-            sending.map(|thread| percentile(&mut thread.join().unwrap(), 99).as_secs_f64() * 1e6)
-        })
-    };
-    let busy = p99_while(&|| fleet.await_read(&server));
-    std::thread::sleep(Duration::from_secs(5));
-    let idle = p99_while(&|| std::thread::sleep(Duration::from_secs(10)));
-    table::header("Process | Admission p99 µs, idle | During the first fill | Ratio");
-    for (index, name) in ["The one that fills", "A bystander"].iter().enumerate() {
-        println!("| {name} | {:.0} | {:.0} | {:.1} |", idle[index], busy[index], busy[index] / idle[index]);
-    }
-}
-
 /// Node IDs end in the host's number, which chooses its machine.
 pub fn recorded_ironic(data: &Path) -> impl Fn(&str) -> Canned + use<> {
     let replies = MACHINES
@@ -113,7 +68,7 @@ pub fn recorded_ironic(data: &Path) -> impl Fn(&str) -> Canned + use<> {
     }
 }
 
-fn start(cluster: &Cluster, ironic: &Replay) -> Server {
+pub fn start(cluster: &Cluster, ironic: &Replay) -> Server {
     let launch = cluster.install(&["manifests/components/hardware"]).launch(BINARY).args(["--controllers=firmware"]);
     launch.env("IRONIC_ENDPOINT", format!("http://127.0.0.1:{}/v1/", ironic.port)).start()
 }
@@ -135,7 +90,7 @@ pub fn add_host(cluster: &Cluster, namespace: &str, number: usize) {
 }
 
 impl Fleet {
-    fn create(self, data: &Path) -> Cluster {
+    pub fn create(self, data: &Path) -> Cluster {
         let cluster = Cluster::start();
         cluster.install_crds(data.join("crds"));
         std::thread::scope(|scope| {
@@ -154,7 +109,7 @@ impl Fleet {
         cluster
     }
 
-    fn await_read(self, server: &Server) {
+    pub fn await_read(self, server: &Server) {
         self.wait(|| server.metric("portcullis_firmware_hosts", &["\"valid\""]) as usize);
     }
 

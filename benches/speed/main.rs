@@ -6,6 +6,7 @@
 mod admission;
 mod commands;
 mod companions;
+mod during_fill;
 mod end_to_end;
 mod everything;
 mod fleet;
@@ -31,7 +32,7 @@ const TOPICS: &[(&str, fn(), bool)] = &[
     ("end-to-end", end_to_end::run, true),
     ("commands", commands::run, true),
     ("fleet", fleet::run, true),
-    ("fleet-admission", fleet::run_admission, true),
+    ("fleet-admission", during_fill::run, true),
     ("nodes", companions::run_nodes, true),
     ("certificates", companions::run_certificates, true),
     ("fleet-3500", fleet::run_large, false),
