@@ -53,8 +53,11 @@ pub fn serve(arguments: &[String]) {
     let certificate = ServingCertificate::new(&metrics);
     drop(files::load(PathBuf::from(&arguments[1]), certificate.clone(), &metrics).unwrap());
     let defaults = <tls::Flags as clap::Args>::augment_args(clap::Command::new("floor")).get_matches_from(["floor"]);
-    let tls =
-        <tls::Flags as clap::FromArgMatches>::from_arg_matches(&defaults).unwrap().server_config(certificate).unwrap();
+    let tls = <tls::Flags as clap::FromArgMatches>::from_arg_matches(&defaults)
+        .unwrap()
+        .policy(certificate)
+        .unwrap()
+        .server_config(None);
     let router = Router::new().route(SCAN, post(scan)).route(REWRITE, post(rewrite)).layer(DefaultBodyLimit::disable());
     let listener = Listener::bind(BindAddress::At(([127, 0, 0, 1], port).into())).unwrap().unwrap();
     tokio::runtime::Runtime::new().unwrap().block_on(listener.serve(

@@ -66,11 +66,6 @@ const SKIPPED: [&str; 16] = [
 ];
 
 impl Flags {
-    /// For one listener that anyone may connect to.
-    pub fn server_config(&self, certificate: Arc<dyn ResolvesServerCert>) -> anyhow::Result<ServerConfig> {
-        Ok(self.policy(certificate)?.server_config(None))
-    }
-
     pub fn policy(&self, certificate: Arc<dyn ResolvesServerCert>) -> anyhow::Result<Policy> {
         let allows_12 = !is_13("--tls-min-version", &self.tls_min_version)?;
         let allows_13 = is_13("--tls-max-version", &self.tls_max_version)?;
